@@ -1,0 +1,1 @@
+//! Batches, event time and keyed operators for desilt.

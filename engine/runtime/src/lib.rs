@@ -1,0 +1,1 @@
+//! Runs desilt jobs on Timely Dataflow.

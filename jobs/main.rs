@@ -1,0 +1,3 @@
+//! The `desilt` command.
+
+fn main() {}

@@ -1,0 +1,5 @@
+//! Cleaning methods for sensor series.
+
+mod series;
+
+pub use series::{Pause, Reason, Repair, SeriesMethod};

@@ -1,0 +1,87 @@
+//! The interface of a method that cleans one series at a time.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// A method that judges each series by itself, online.
+///
+/// It decides values in the order they came, and reports only those that it changes. What it decides must not depend
+/// on how the values are divided among calls to [`push`](Self::push).
+pub trait SeriesMethod: Send + Sync + 'static {
+    /// What the method remembers of one series.
+    type State: Serialize + DeserializeOwned + Send;
+
+    /// The state of a series that has shown no value yet. `column` counts the cleaned columns from 0.
+    fn start(&self, key: &str, column: usize) -> Self::State;
+
+    /// Takes the next values of the series, all within ±10¹⁰⁰, and appends the repairs that they settle, oldest first.
+    fn push(&self, state: &mut Self::State, values: &[f64], repairs: &mut Vec<Repair>);
+
+    /// Settles waiting values on what has come so far. Only after a [`Pause::Gap`] may any be left waiting.
+    fn pause(&self, state: &mut Self::State, pause: Pause, repairs: &mut Vec<Repair>);
+
+    /// How many of the newest values may still be repaired.
+    fn undecided(&self, state: &Self::State) -> usize;
+}
+
+/// Why a method is asked to decide without its full look-ahead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Pause {
+    /// Time jumped: the next value does not continue from the last.
+    Gap,
+    /// The output cannot wait any longer. The next value, if one comes, continues from the last.
+    Silence,
+    /// No value will follow.
+    End,
+}
+
+/// A value that a method replaces.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Repair {
+    /// How many values the method was given before this one.
+    pub index: u64,
+    /// The value as it came.
+    pub raw: f64,
+    /// What it should have been.
+    pub value: f64,
+    /// What was wrong with it.
+    pub reason: Reason,
+}
+
+impl Repair {
+    /// Replaces `raw`, the value at `index`, with `value`.
+    pub fn new(index: u64, raw: f64, value: f64, reason: Reason) -> Self {
+        Self { index, raw, value, reason }
+    }
+}
+
+/// What was wrong with a repaired value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reason {
+    /// One value left the series and came back.
+    Spike,
+    /// Several values in a row did.
+    Run,
+    /// The value raised its window's variance above the limit.
+    Variance,
+    /// The value lay outside its column's range.
+    Range,
+    /// The cell held no number.
+    Missing,
+}
+
+impl Reason {
+    /// The word for it in a repairs file.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Spike => "spike",
+            Self::Run => "run",
+            Self::Variance => "variance",
+            Self::Range => "range",
+            Self::Missing => "missing",
+        }
+    }
+}
