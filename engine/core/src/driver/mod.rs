@@ -1,0 +1,30 @@
+//! What the runtime needs to run operators: keyed state, timers, reordering and their snapshots.
+//!
+//! This module is shared between desilt's own crates, and is not part of the promised API.
+
+mod agenda;
+mod batch;
+mod effects;
+mod key_clocks;
+mod keyed_state;
+mod merge;
+mod records;
+mod shared_clock;
+mod stored;
+mod table;
+mod timers;
+mod track;
+
+pub use batch::{Batch, Disorder, Parsed};
+pub use effects::{Counts, Effects, LATE, Reject};
+pub use merge::{Mark, Merge, Order, Stamp, Stamped};
+pub use records::RecordDriver;
+pub use stored::{decode, encode};
+pub use table::TableDriver;
+pub(crate) use timers::Timers;
+pub use track::Lateness;
+
+pub use crate::columns::{Columns, NumberColumn, TextColumn};
+pub use crate::key::{KEY_GROUPS, KEY_SEPARATOR, key_group, key_worker};
+pub use crate::needs::Wanted;
+pub use crate::time::TIMESTAMP_NAME;

@@ -1,0 +1,105 @@
+//! Keys, and the fixed hash that spreads them over workers.
+
+use std::fmt::{self, Write};
+
+use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
+
+/// Keys fall into this many groups. A group is the unit in which state is stored and moved, so this is also the most
+/// workers that can hold state.
+pub const KEY_GROUPS: usize = 128;
+
+/// Joins the cells of a key of several columns: ASCII's unit separator, which sorts before all printable text.
+pub const KEY_SEPARATOR: char = '\u{1f}';
+
+/// The series or object that a row belongs to. Keys are text, and compare as bytes.
+///
+/// ```
+/// # use desilt_core::Key;
+/// let key = Key::from_parts(["north field", "7"]);
+/// assert_eq!(key.to_string(), "north field,7");
+/// assert_eq!(key.parts().last(), Some("7"));
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Key(CompactString);
+
+impl Key {
+    /// The key of several columns.
+    pub fn from_parts<'a>(parts: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut text = CompactString::default();
+        for (index, part) in parts.into_iter().enumerate() {
+            if index > 0 {
+                text.push(KEY_SEPARATOR);
+            }
+            text.push_str(part);
+        }
+        Self(text)
+    }
+
+    /// The cell of each key column.
+    pub fn parts(&self) -> impl Iterator<Item = &str> {
+        self.0.split(KEY_SEPARATOR)
+    }
+
+    /// The key as stored, its parts joined by U+001F. `Display` joins them by commas.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|c| f.write_char(if c == KEY_SEPARATOR { ',' } else { c }))
+    }
+}
+
+impl From<&str> for Key {
+    fn from(text: &str) -> Self {
+        Self(text.into())
+    }
+}
+
+impl From<String> for Key {
+    fn from(text: String) -> Self {
+        Self(text.into())
+    }
+}
+
+impl From<u64> for Key {
+    fn from(number: u64) -> Self {
+        Self(compact_str::format_compact!("{number}"))
+    }
+}
+
+/// The group of a key: the top seven bits of its 64-bit FNV-1a hash, multiplied by 2⁶⁴/φ so that they depend on the
+/// last byte. Checkpoints store state by group, so this never changes.
+pub fn key_group(key: &str) -> usize {
+    let hash = key
+        .bytes()
+        .fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+    (hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - KEY_GROUPS.ilog2())) as usize
+}
+
+/// The worker that holds a key's state.
+pub fn key_worker(key: &str, workers: usize) -> usize {
+    key_group(key) % workers
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn groups_never_change() {
+        assert_eq!(["", "1", "tractor-7"].map(key_group), [124, 110, 19]);
+    }
+
+    #[test]
+    fn numbered_keys_spread_evenly() {
+        for workers in [2, 3, 5, 8] {
+            let mut load = vec![0; workers];
+            (1..=1000).for_each(|key| load[key_worker(&key.to_string(), workers)] += 1);
+            assert!(load.iter().all(|&keys| keys * workers < 1200), "{load:?}");
+        }
+    }
+}

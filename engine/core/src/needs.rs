@@ -1,0 +1,89 @@
+//! What a batch operator asks of the engine.
+
+use std::fmt;
+use std::sync::Arc;
+
+/// Gives the nanoseconds to add to the time of a row that has this text.
+pub type TimeShift = Arc<dyn Fn(&str) -> i64 + Send + Sync>;
+
+/// The columns that a [`BatchOperator`](crate::BatchOperator) reads, and the clock that it runs on. Columns are
+/// indexes into the table's [`Schema`](crate::Schema); only those asked for are parsed.
+///
+/// ```
+/// # use desilt_core::{Needs, Schema};
+/// let schema = Schema::new(["time", "machine", "speed"]);
+/// let needs = Needs::new().number(schema.find("speed")?).clock_per_key();
+/// # Ok::<(), desilt_core::Error>(())
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Needs(pub(crate) Wanted);
+
+/// What a [`Needs`] has gathered, as the engine reads it.
+#[derive(Clone, Default)]
+pub struct Wanted {
+    /// The columns to read as numbers.
+    pub numbers: Vec<usize>,
+    /// The columns to read as text; `None` is the name of the input.
+    pub texts: Vec<Option<usize>>,
+    /// Whether each key has a watermark of its own.
+    pub clock_per_key: bool,
+    /// Which of `texts` moves a row's time, and how.
+    pub shift: Option<(usize, TimeShift)>,
+}
+
+impl From<Needs> for Wanted {
+    fn from(needs: Needs) -> Self {
+        needs.0
+    }
+}
+
+impl Needs {
+    /// No column but key and time, on the clock that all keys share.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds the next number column. A column may be read both as a number and as text.
+    pub fn number(mut self, column: usize) -> Self {
+        self.0.numbers.push(column);
+        self
+    }
+
+    /// Adds the next text column.
+    pub fn text(mut self, column: usize) -> Self {
+        self.0.texts.push(Some(column));
+        self
+    }
+
+    /// Adds, as the next text column, the name of the file that the row came from, without its extensions.
+    pub fn input_name(mut self) -> Self {
+        self.0.texts.push(None);
+        self
+    }
+
+    /// Corrects clocks: adds `nanos(cell)` to each row's time before anything else sees it, where `cell` is the row's
+    /// cell in the `text`th text column.
+    pub fn shift_time(mut self, text: usize, nanos: impl Fn(&str) -> i64 + Send + Sync + 'static) -> Self {
+        self.0.shift = Some((text, Arc::new(nanos)));
+        self
+    }
+
+    /// Gives each key a watermark of its own, so that a file may be sorted by key first and a key's clock may restart.
+    ///
+    /// The operator then gets long runs of rows and [`Break`](crate::Break)s, but no timers, and its output is in the
+    /// order of the input's rows.
+    pub fn clock_per_key(mut self) -> Self {
+        self.0.clock_per_key = true;
+        self
+    }
+}
+
+impl fmt::Debug for Needs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Wanted { numbers, texts, clock_per_key, .. } = &self.0;
+        let mut needs = f.debug_struct("Needs");
+        needs.field("numbers", numbers).field("texts", texts).field("clock_per_key", clock_per_key);
+        needs.finish_non_exhaustive()
+    }
+}

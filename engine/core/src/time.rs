@@ -1,0 +1,252 @@
+//! Event time, how it is written, and durations as people type them.
+
+use std::fmt;
+use std::ops::{Add, Sub};
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use serde_json::value::RawValue;
+
+use crate::{Error, Result};
+
+/// The name under which a [`Timestamp`] asks a deserializer for itself, so that a row's cell can be read in the
+/// input's own time format.
+pub const TIMESTAMP_NAME: &str = "desilt::Timestamp";
+
+/// A moment of event time: nanoseconds from the Unix epoch, which reach from 1677 to 2262. Arithmetic saturates.
+///
+/// In JSON and CSV it is RFC 3339 text; [`TimeStyle::show`] writes it as the input did.
+///
+/// ```
+/// # use {desilt_core::Timestamp, std::time::Duration};
+/// let later = Timestamp::from_secs(60) + Duration::from_millis(500);
+/// assert_eq!(later.to_string(), "1970-01-01T00:01:00.5Z");
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Timestamp(i64);
+
+impl Timestamp {
+    /// Earlier than any event.
+    pub const MIN: Self = Self(i64::MIN);
+    /// Later than any event.
+    pub const MAX: Self = Self(i64::MAX);
+
+    /// So many nanoseconds after the epoch.
+    pub const fn from_nanos(nanos: i64) -> Self {
+        Self(nanos)
+    }
+
+    /// So many seconds after the epoch.
+    pub const fn from_secs(seconds: i64) -> Self {
+        Self(seconds.saturating_mul(1_000_000_000))
+    }
+
+    /// Nanoseconds since the epoch.
+    pub const fn as_nanos(self) -> i64 {
+        self.0
+    }
+
+    /// Seconds since the epoch, to about 200 ns for a time of this century.
+    pub fn as_secs_f64(self) -> f64 {
+        (self.0 / 1_000_000_000) as f64 + (self.0 % 1_000_000_000) as f64 / 1e9
+    }
+
+    /// The time from `earlier` to this, or zero if that is not earlier.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_nanos(if self > earlier { self.0.abs_diff(earlier.0) } else { 0 })
+    }
+}
+
+fn nanos(duration: Duration) -> u64 {
+    u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)
+}
+
+impl Add<Duration> for Timestamp {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add_unsigned(nanos(duration)))
+    }
+}
+
+impl Sub<Duration> for Timestamp {
+    type Output = Self;
+
+    fn sub(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub_unsigned(nanos(duration)))
+    }
+}
+
+impl fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        jiff::Timestamp::from_nanosecond(self.0.into()).map_err(|_| fmt::Error)?.fmt(f)
+    }
+}
+
+impl Serialize for Timestamp {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() { serializer.collect_str(self) } else { serializer.serialize_i64(self.0) }
+    }
+}
+
+impl<'de> Deserialize<'de> for Timestamp {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if deserializer.is_human_readable() {
+            deserializer.deserialize_newtype_struct(TIMESTAMP_NAME, TimestampVisitor)
+        } else {
+            i64::deserialize(deserializer).map(Self)
+        }
+    }
+}
+
+struct TimestampVisitor;
+
+impl<'de> de::Visitor<'de> for TimestampVisitor {
+    type Value = Timestamp;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an RFC 3339 time")
+    }
+
+    fn visit_i64<E: de::Error>(self, nanos: i64) -> Result<Timestamp, E> {
+        Ok(Timestamp(nanos))
+    }
+
+    fn visit_newtype_struct<D: Deserializer<'de>>(self, inner: D) -> Result<Timestamp, D::Error> {
+        let time: jiff::Timestamp = String::deserialize(inner)?.parse().map_err(de::Error::custom)?;
+        i64::try_from(time.as_nanosecond()).map(Timestamp).map_err(de::Error::custom)
+    }
+}
+
+/// How an input writes its times, so that an output can follow it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum TimeStyle {
+    /// Dates and times of day, written back as RFC 3339 in UTC.
+    #[default]
+    Calendar,
+    /// A number of seconds.
+    Seconds,
+    /// A number of milliseconds.
+    Millis,
+    /// A number of microseconds.
+    Micros,
+    /// A number of nanoseconds. Also the style of an input without times, whose row n is at n ns.
+    Nanos,
+}
+
+impl TimeStyle {
+    /// What a bare 1 stands for in the time column; a second for dates.
+    pub fn unit(self) -> Duration {
+        match self {
+            Self::Calendar | Self::Seconds => Duration::from_secs(1),
+            Self::Millis => Duration::from_millis(1),
+            Self::Micros => Duration::from_micros(1),
+            Self::Nanos => Duration::from_nanos(1),
+        }
+    }
+
+    /// A time, ready to be printed or written to an output in this style.
+    ///
+    /// ```
+    /// # use desilt_core::{TimeStyle, Timestamp};
+    /// assert_eq!(TimeStyle::Seconds.show(Timestamp::from_nanos(1_500_000_000)).to_string(), "1.5");
+    /// ```
+    pub fn show(self, time: Timestamp) -> ShownTime {
+        ShownTime { time, style: self }
+    }
+}
+
+/// A time in a [`TimeStyle`]. In JSON it is an exact number or a string.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub struct ShownTime {
+    time: Timestamp,
+    style: TimeStyle,
+}
+
+impl ShownTime {
+    /// The moment itself.
+    pub fn time(self) -> Timestamp {
+        self.time
+    }
+}
+
+impl fmt::Display for ShownTime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.style == TimeStyle::Calendar {
+            return self.time.fmt(f);
+        }
+        let (size, unit) = (self.time.0.unsigned_abs(), nanos(self.style.unit()));
+        write!(f, "{}{}", if self.time.0 < 0 { "-" } else { "" }, size / unit)?;
+        match size % unit {
+            0 => Ok(()),
+            fraction => {
+                write!(f, ".{}", format!("{fraction:0width$}", width = unit.ilog10() as usize).trim_end_matches('0'))
+            }
+        }
+    }
+}
+
+impl Serialize for ShownTime {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let unit = nanos(self.style.unit()).cast_signed();
+        if !serializer.is_human_readable() {
+            (self.time, self.style).serialize(serializer)
+        } else if self.style == TimeStyle::Calendar {
+            serializer.collect_str(self)
+        } else if self.time.0 % unit == 0 {
+            serializer.serialize_i64(self.time.0 / unit)
+        } else {
+            // An f64 would lose the nanoseconds.
+            RawValue::from_string(self.to_string()).map_err(ser::Error::custom)?.serialize(serializer)
+        }
+    }
+}
+
+/// Reads a duration such as `500ms`, `5s`, `2min`, `1h 30min` or `7 days`. A day is 24 hours.
+///
+/// ```
+/// assert_eq!(desilt_core::parse_duration("1.5min").unwrap().as_secs(), 90);
+/// ```
+pub fn parse_duration(text: &str) -> Result<Duration> {
+    let refusal =
+        || Error::usage(format!("{text:?} is not a duration: write a number and a unit, as in 500ms, 5s, 2min or 1h"));
+    if text.trim() == "0" {
+        return Ok(Duration::ZERO);
+    }
+    let span: jiff::Span = text.trim().to_lowercase().parse().map_err(|_| refusal())?;
+    let signed = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).map_err(|_| refusal())?;
+    Duration::try_from(signed).map_err(|_| Error::usage(format!("{text:?} is negative, and a duration cannot be")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_are_written_exactly_in_each_style() {
+        let time = Timestamp(1_551_129_661_954_561_233);
+        let json = |style: TimeStyle, time| serde_json::to_string(&style.show(time)).unwrap();
+        assert_eq!(json(TimeStyle::Seconds, time), "1551129661.954561233");
+        assert_eq!(json(TimeStyle::Millis, time), "1551129661954.561233");
+        assert_eq!(json(TimeStyle::Seconds, Timestamp(-50_000_000)), "-0.05");
+        assert_eq!(json(TimeStyle::Calendar, time), "\"2019-02-25T21:21:01.954561233Z\"");
+    }
+
+    #[test]
+    fn times_survive_both_kinds_of_serialization() {
+        let time = Timestamp(-1_234_567_891);
+        assert_eq!(serde_json::from_str::<Timestamp>(&serde_json::to_string(&time).unwrap()).unwrap(), time);
+        let shown = TimeStyle::Millis.show(time);
+        assert_eq!(postcard::from_bytes::<ShownTime>(&postcard::to_stdvec(&shown).unwrap()).unwrap(), shown);
+    }
+
+    #[test]
+    fn durations_need_a_unit_and_no_sign() {
+        assert_eq!(parse_duration("7 Days").unwrap(), Duration::from_secs(7 * 86_400));
+        assert_eq!(parse_duration("0").unwrap(), Duration::ZERO);
+        for text in ["5", "-5s", "soon", "1 month", ""] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+}
