@@ -1,5 +1,13 @@
 //! Cleaning methods for sensor series.
 
+mod adaptive;
+mod autoregression;
+mod extremes;
 mod series;
+mod setting;
+pub mod variance;
 
+pub use adaptive::{Adaptive, AdaptiveBuilder, AdaptiveState};
 pub use series::{Pause, Reason, Repair, SeriesMethod};
+pub use setting::InvalidSetting;
+pub use variance::{Order, Variance, VarianceBuilder};

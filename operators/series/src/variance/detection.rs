@@ -1,0 +1,66 @@
+//! The first stage: finds the values that raise their window's variance above a limit.
+
+use serde::{Deserialize, Serialize};
+
+use super::Moments;
+use super::settings::{check_variance, check_window};
+use crate::InvalidSetting;
+use crate::extremes::larger;
+
+/// A value within four standard deviations of its window is never bad, whatever the limit. This is four squared.
+const SAFE_DEVIATIONS_SQUARED: f64 = 16.0;
+
+/// The first stage: judges a value by the population variance of the window that it completes.
+///
+/// ```
+/// use desilt_series::variance::{Detection, Moments};
+///
+/// let detection = Detection::new(8, 1.0)?;
+/// let before = Moments::of(&[5.0, 6.0, 5.0, 4.0, 5.0, 6.0, 4.0]);
+/// assert!(detection.judge(before, 7.0).is_none());
+/// assert!(detection.judge(before, 9.0).is_some());
+/// # Ok::<(), desilt_series::InvalidSetting>(())
+/// ```
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Detection {
+    /// The scatter that a whole window may have: w·v.
+    budget: f64,
+    /// The share by which a value may always raise the scatter.
+    least_rise: f64,
+    /// A value at distance d from the mean of the others adds d² over this to the scatter: w / (w − 1).
+    leverage: f64,
+}
+
+impl Detection {
+    /// Allows a window of `window` values, the judged one included, a population variance of `variance`.
+    pub fn new(window: usize, variance: f64) -> Result<Self, InvalidSetting> {
+        Ok(Self::with_limit(check_window(window)?, check_variance(variance)?))
+    }
+
+    pub(super) fn with_limit(window: usize, variance: f64) -> Self {
+        let window = window as f64;
+        Self {
+            budget: window * variance,
+            least_rise: SAFE_DEVIATIONS_SQUARED / window,
+            leverage: window / (window - 1.0),
+        }
+    }
+
+    /// Judges `value`, given the moments of the `window` − 1 values before it. Where the limit is 0 and those values
+    /// are all equal there is no scale to judge by, and any value passes.
+    #[inline(always)]
+    pub fn judge(&self, before: Moments, value: f64) -> Option<Anomaly> {
+        let reach_squared = self.leverage * larger(self.budget - before.scatter, self.least_rise * before.scatter);
+        let distance = value - before.mean;
+        (distance * distance > reach_squared && reach_squared > 0.0).then_some(Anomaly { value, before, reach_squared })
+    }
+}
+
+/// A value that [`Detection`] found bad.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Anomaly {
+    pub(super) value: f64,
+    pub(super) before: Moments,
+    /// The square of how far from the mean a good value may lie.
+    pub(super) reach_squared: f64,
+}

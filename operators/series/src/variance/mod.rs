@@ -1,0 +1,172 @@
+//! The published method of Yuan et al., and its three stages.
+//!
+//! [`Detection`] finds a value that raises its window's variance above a limit. [`Candidate`] is the least change that
+//! would bring the variance down again. [`IterativeRepair`] improves that by autoregressive forecasts. Each works alone;
+//! [`Variance`] runs them in one pass over a stream.
+
+mod candidate;
+mod detection;
+mod ledger;
+mod repair;
+mod settings;
+mod window;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::candidate::Candidate;
+pub use self::detection::{Anomaly, Detection};
+use self::ledger::Ledger;
+pub use self::repair::IterativeRepair;
+use self::settings::MAX_VARIANCE;
+pub use self::settings::{Order, VarianceBuilder};
+pub use self::window::Moments;
+use self::window::Window;
+use crate::autoregression::select_order;
+use crate::{Pause, Repair, SeriesMethod};
+
+/// The highest order that [`Order::Auto`] chooses.
+const MAX_AUTO_ORDER: usize = 9;
+
+/// Repairs the values that raise the variance of a sliding window above a limit.
+///
+/// It suits a stationary series whose first window is clean, and takes no notice of time gaps.
+///
+/// ```
+/// use desilt_series::{SeriesMethod, Variance};
+///
+/// let mut depths: Vec<f64> = (0..200).map(|i| 25.0 + f64::from(i % 3)).collect();
+/// depths[150] = 80.0;
+///
+/// let (method, mut repairs) = (Variance::default(), Vec::new());
+/// method.push(&mut method.start("plough", 0), &depths, &mut repairs);
+/// assert_eq!(repairs.len(), 1);
+/// assert_eq!((repairs[0].index, repairs[0].value.round()), (150, 25.0));
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Variance {
+    settings: VarianceBuilder,
+}
+
+/// What [`Variance`] remembers of one series.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct VarianceState(Phase);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Phase {
+    /// The first window is filling. The limit on the variance is known, unless that window has to give it.
+    Trusting {
+        values: Vec<f64>,
+        limit: Option<f64>,
+    },
+    Cleaning(Stages),
+}
+
+/// The stages as set up for one series, and what they work on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Stages {
+    detection: Detection,
+    repair: IterativeRepair,
+    window: Window,
+    ledger: Ledger,
+    /// The index of the next value.
+    next: u64,
+}
+
+impl Variance {
+    /// Starts from the default settings.
+    pub fn builder() -> VarianceBuilder {
+        VarianceBuilder::default()
+    }
+
+    /// Takes from the first window whatever the settings leave open.
+    fn calibrate(&self, trusted: Vec<f64>, limit: Option<f64>) -> Stages {
+        let (window, moments) = (trusted.len(), Moments::of(&trusted));
+        let limit = limit.unwrap_or(self.settings.lambda * moments.scatter / window as f64);
+        let order = match self.settings.order {
+            Order::Fixed(order) => order,
+            Order::Auto => select_order(&trusted, moments.mean, MAX_AUTO_ORDER.min(window / 2 - 1)),
+        };
+        Stages {
+            detection: Detection::with_limit(window, limit),
+            repair: IterativeRepair { order, tolerance: self.settings.tolerance },
+            window: Window::new(trusted, window - 1),
+            ledger: Ledger::default(),
+            next: window as u64,
+        }
+    }
+}
+
+impl SeriesMethod for Variance {
+    type State = VarianceState;
+
+    fn start(&self, key: &str, column: usize) -> VarianceState {
+        let limit = self.settings.variance.or_else(|| {
+            let past = self.settings.past_variance.as_ref()?(key, column)?;
+            (0.0..=MAX_VARIANCE).contains(&past).then_some(self.settings.lambda * past)
+        });
+        VarianceState(Phase::Trusting { values: Vec::new(), limit })
+    }
+
+    fn push(&self, state: &mut VarianceState, mut values: &[f64], repairs: &mut Vec<Repair>) {
+        if let Phase::Trusting { values: trusted, limit } = &mut state.0 {
+            let (wanted, rest) = values.split_at(values.len().min(self.settings.window.saturating_sub(trusted.len())));
+            trusted.extend_from_slice(wanted);
+            values = rest;
+            if trusted.len() >= self.settings.window {
+                state.0 = Phase::Cleaning(self.calibrate(std::mem::take(trusted), *limit));
+            }
+        }
+        if let Phase::Cleaning(stages) = &mut state.0 {
+            stages.clean(values, repairs);
+        }
+    }
+
+    fn pause(&self, state: &mut VarianceState, pause: Pause, repairs: &mut Vec<Repair>) {
+        if let (Phase::Cleaning(stages), Pause::Silence | Pause::End) = (&mut state.0, pause) {
+            stages.ledger.release(repairs);
+        }
+    }
+
+    fn undecided(&self, state: &VarianceState) -> usize {
+        match &state.0 {
+            Phase::Trusting { .. } => 0,
+            Phase::Cleaning(stages) => stages.ledger.held(),
+        }
+    }
+}
+
+impl Stages {
+    fn clean(&mut self, mut values: &[f64], repairs: &mut Vec<Repair>) {
+        let detection = self.detection;
+        loop {
+            let (good, anomaly) = self.window.slide_until(values, |before, value| detection.judge(before, value));
+            if good > 0 {
+                self.ledger.end_run(repairs);
+                self.next += good as u64;
+            }
+            let Some(anomaly) = anomaly else { return };
+            if self.ledger.run_is_full() {
+                self.follow_change(anomaly.value);
+            } else {
+                self.replace(anomaly);
+            }
+            self.next += 1;
+            values = &values[good + 1..];
+        }
+    }
+
+    fn replace(&mut self, anomaly: Anomaly) {
+        let corrections = self.ledger.corrections(self.next, self.repair.order);
+        let corrections = corrections.as_ref().map_or(&[][..], |corrections| corrections);
+        let value = self.repair.repair(self.window.values(), corrections, &Candidate::new(anomaly));
+        self.ledger.hold(self.next, anomaly.value, value, self.repair.order);
+        self.window.slide(value);
+    }
+
+    /// The bad values have lasted, so the series has really changed: the window gets them back as they came.
+    #[cold]
+    fn follow_change(&mut self, value: f64) {
+        self.window.slide(value);
+        self.window.rewrite(std::iter::once(value).chain(self.ledger.revoke_run()));
+    }
+}
