@@ -1,1 +1,3 @@
 //! desilt.
+
+pub mod generate;

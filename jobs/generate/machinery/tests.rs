@@ -1,0 +1,140 @@
+//! The log against its truth.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::sensor::CHANNELS;
+use super::{CLEAN_ROWS, LONGEST_DELAY};
+use crate::generate::tests::{assert_near, generate, rows};
+
+type Row<'a> = [&'a str; 2 + CHANNELS.len()];
+
+/// One channel of each machine, in time order. The values must all be there.
+fn series(csv: &str, channel: usize) -> Vec<Vec<f64>> {
+    let mut machines = BTreeMap::<_, Vec<_>>::new();
+    for row in sorted(csv) {
+        machines.entry(row[1]).or_default().push(row[2 + channel].parse().unwrap());
+    }
+    machines.into_values().collect()
+}
+
+fn sorted(csv: &str) -> Vec<Row<'_>> {
+    let mut rows = rows(csv);
+    rows.sort_unstable();
+    rows
+}
+
+#[test]
+fn the_rows_asked_for_are_dealt_to_the_machines_in_turn() {
+    let [log, _] = generate("machinery --rows 3 --machines 2");
+    assert!(log.starts_with("time,machine,speed,rpm,fuel,depth,coolant\n"));
+    let labels: Vec<_> = rows(&log).iter().map(|row: &Row| row[..2].join(" ")).collect();
+    assert_eq!(
+        labels,
+        ["2024-04-15T06:00:00Z tractor-1", "2024-04-15T06:00:00Z tractor-2", "2024-04-15T06:00:01Z tractor-1"]
+    );
+
+    for (count, machines) in [(0, 1), (2, 1_000_000), (1001, 7)] {
+        let [log, _] = generate(&format!("machinery --rows {count} --machines {machines} --late 0.5"));
+        assert_eq!(sorted(&log).len(), count);
+    }
+}
+
+#[test]
+fn with_no_mishaps_the_log_is_the_truth() {
+    let [log, truth] = generate("machinery --errors 0 --missing 0 --late 0");
+    assert!(log == truth);
+}
+
+#[test]
+fn mishaps_do_not_change_the_work() {
+    let [_, calm] = generate("machinery --errors 0 --missing 0 --late 0");
+    let [_, troubled] = generate("machinery --errors 0.5 --missing 0.5 --late 0.5");
+    assert!(sorted(&calm) == sorted(&troubled));
+}
+
+#[test]
+fn the_truth_lines_up_with_the_log_and_each_series_starts_clean() {
+    let [log, truth] = generate("machinery --machines 3 --errors 0.5 --missing 0.5 --late 0.5");
+    let (log, truth): (Vec<Row>, Vec<Row>) = (rows(&log), rows(&truth));
+    assert!(log.iter().map(|row| &row[..2]).eq(truth.iter().map(|row| &row[..2])));
+    let clean = 3 * CLEAN_ROWS as usize;
+    assert_eq!(log[..clean], truth[..clean]);
+}
+
+#[test]
+fn wrong_and_missing_values_have_the_shares_asked_for() {
+    for (errors, missing) in [(0.05, 0.01), (0.5, 0.2)] {
+        let [log, truth] = generate(&format!("machinery --rows 40000 --errors {errors} --missing {missing}"));
+        let cells = rows(&log)
+            .into_iter()
+            .zip(rows(&truth))
+            .flat_map(|(seen, real): (Row, Row)| seen.into_iter().zip(real).skip(2));
+        let (empty, filled): (Vec<_>, Vec<_>) = cells.partition(|(seen, _)| seen.is_empty());
+        let wrong = filled.iter().filter(|(seen, real)| seen != real).count();
+        assert_near(empty.len() as f64 / (empty.len() + filled.len()) as f64, missing, 0.08);
+        assert_near(wrong as f64 / filled.len() as f64, errors, 0.08);
+    }
+}
+
+#[test]
+fn late_rows_have_the_share_asked_for_and_a_bounded_delay() {
+    let [log, _] = generate("machinery --rows 40000 --late 0.1");
+    let mut latest = 0;
+    let mut delays = Vec::new();
+    for row in rows(&log) as Vec<Row> {
+        let time = row[0].parse::<Timestamp>().unwrap().as_second();
+        latest = time.max(latest);
+        delays.push(latest - time);
+    }
+    assert_eq!(delays.iter().max(), Some(&LONGEST_DELAY.into()));
+    assert_near(delays.iter().filter(|&&delay| delay > 0).count() as f64, 4000.0, 0.08);
+}
+
+#[test]
+fn faults_take_every_shape_last_up_to_ten_values_and_stay_above_zero() {
+    let [log, truth] = generate("machinery --machines 1 --errors 0.3 --missing 0");
+    assert!(!log.contains(",-"));
+    let rpm = |csv| series(csv, 1).remove(0);
+    let errors: Vec<f64> = rpm(&log).iter().zip(rpm(&truth)).map(|(seen, real)| seen - real).collect();
+    let faults: Vec<_> = errors.split(|&error| error == 0.0).collect();
+    assert_eq!(faults.iter().map(|fault| fault.len()).max(), Some(10));
+    assert!(faults.iter().any(|fault| fault.len() == 1), "spike");
+
+    let in_some_burst =
+        |shape: fn(f64, f64) -> bool| faults.iter().any(|f| f.len() > 3 && f.is_sorted_by(|&a, &b| shape(a, b)));
+    assert!(in_some_burst(|a, b| a == b), "offset");
+    assert!(in_some_burst(|a, b| 0.0 < a && a < b), "drift");
+    assert!(in_some_burst(|a, b| a * b < 0.0), "jitter");
+}
+
+#[test]
+fn the_typical_steps_are_those_of_the_model() {
+    let [_, truth] = generate("machinery --rows 60000 --machines 20");
+    for (column, channel) in CHANNELS.iter().enumerate() {
+        let machines = series(&truth, column);
+        let squares: Vec<_> = machines.iter().flat_map(|x| x.windows(2)).map(|x| (x[1] - x[0]).powi(2)).collect();
+        let step = (squares.iter().sum::<f64>() / squares.len() as f64).sqrt();
+        assert_near(step * f64::from(10_u32.pow(channel.decimals)), channel.typical_step, 0.15);
+    }
+}
+
+#[test]
+fn true_values_are_those_of_a_tractor_that_works_and_rests() {
+    let [_, truth] = generate("machinery --rows 40000");
+    let extremes = [
+        (0.0..0.01, 7.0..12.0),
+        (800.0..860.0, 1800.0..2000.0),
+        (1.0..4.0, 20.0..50.0),
+        (0.0..0.01, 14.0..33.0),
+        (11.0..38.0, 85.0..95.0),
+    ];
+    for (column, (lowest, highest)) in extremes.into_iter().enumerate() {
+        for mut values in series(&truth, column) {
+            values.sort_by(f64::total_cmp);
+            let (low, high) = (values[0], values[values.len() - 1]);
+            assert!(lowest.contains(&low) && highest.contains(&high), "{}: {low} to {high}", CHANNELS[column].name);
+        }
+    }
+}
