@@ -76,7 +76,7 @@ impl<'a, Out> Context<'a, Out> {
         self.cleared = true;
     }
 
-    /// Adds to one of the job's counts. In the summary file, dots in the name nest objects.
+    /// Adds to one of the job's counts. In the summary file, `a.b` is the field `b` of an object `a`.
     pub fn count(&mut self, name: &str, amount: u64) {
         self.effects.counts.add(name, amount);
     }

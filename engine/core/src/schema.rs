@@ -89,7 +89,7 @@ impl Schema {
                 message += &format!(" and {} more", self.names.len() - LISTED_NAMES);
             }
         }
-        if self.names.iter().any(|name| name.contains(char::REPLACEMENT_CHARACTER)) {
+        if self.names.iter().any(|name| name.contains("\\x")) {
             message += " (the header is not UTF-8: try --encoding latin1)";
         }
         Error::usage(message)

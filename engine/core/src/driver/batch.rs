@@ -46,6 +46,17 @@ impl Parsed {
         }
     }
 
+    /// Makes room for so many rows.
+    pub fn reserve(&mut self, rows: usize) {
+        self.key_of_row.reserve(rows);
+        self.columns.rows.reserve(rows);
+        self.columns.times.reserve(rows);
+        for column in &mut self.columns.numbers {
+            column.values.reserve(rows);
+            column.decimals.reserve(rows);
+        }
+    }
+
     /// The number of a key within this chunk.
     #[inline]
     pub fn intern(&mut self, key: &str) -> u32 {

@@ -1,0 +1,111 @@
+//! What a user can say about an input.
+
+use serde::{Deserialize, Serialize};
+
+/// How to read an input. Whatever is left unset is found from its first rows.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(about = None, long_about = None)]
+#[non_exhaustive]
+pub struct ReadOptions {
+    /// The column that says which series or object a row belongs to; several with commas, or `none`
+    #[arg(long, value_name = "COL")]
+    pub key: Option<String>,
+
+    /// The column that holds each row's event time; a date and a time of day with a comma
+    #[arg(long, value_name = "COL")]
+    pub time: Option<String>,
+
+    /// The input's format
+    #[arg(long, ignore_case = true, help_heading = "Reading")]
+    pub format: Option<Format>,
+
+    /// The character between cells, or `tab` or `space`
+    #[arg(long, value_name = "CHAR", value_parser = parse_delimiter, help_heading = "Reading")]
+    pub delimiter: Option<char>,
+
+    /// The decimal mark: `.` or `,`
+    #[arg(long, value_name = "CHAR", value_parser = parse_decimal, help_heading = "Reading")]
+    pub decimal: Option<char>,
+
+    /// The text encoding, such as latin1 or utf-16le [default: UTF-8, or what a byte-order mark says]
+    #[arg(long, value_name = "NAME", help_heading = "Reading")]
+    pub encoding: Option<String>,
+
+    /// A further cell that means "missing", such as MM or -9999; may be repeated
+    #[arg(long, value_name = "TOKEN", allow_hyphen_values = true, help_heading = "Reading")]
+    pub na: Vec<String>,
+
+    /// How times are written: s, ms, us, ns, excel, dmy, mdy, or a strftime pattern
+    #[arg(long, value_name = "FORMAT", help_heading = "Reading")]
+    pub time_format: Option<String>,
+
+    /// The zone of times that name none, such as Europe/Berlin or +02:00 [default: UTC]
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true, help_heading = "Reading")]
+    pub time_zone: Option<String>,
+
+    /// The names of the columns, for an input with no header
+    #[arg(long, value_name = "A,B,C", help_heading = "Reading")]
+    pub names: Option<String>,
+
+    /// The size of a chunk, so that tests can have many with little data. No result depends on it.
+    #[arg(long, hide = true)]
+    #[doc(hidden)]
+    pub chunk_bytes: Option<std::num::NonZeroUsize>,
+}
+
+impl ReadOptions {
+    /// Each flag with its value; empty if it is not set.
+    #[doc(hidden)]
+    pub fn settings(&self) -> [(&'static str, String); 10] {
+        [
+            ("--key", self.key.clone()),
+            ("--time", self.time.clone()),
+            ("--format", self.format.map(|format| format!("{format:?}"))),
+            ("--delimiter", self.delimiter.map(String::from)),
+            ("--decimal", self.decimal.map(String::from)),
+            ("--encoding", self.encoding.clone()),
+            ("--na", Some(self.na.join(","))),
+            ("--time-format", self.time_format.clone()),
+            ("--time-zone", self.time_zone.clone()),
+            ("--names", self.names.clone()),
+        ]
+        .map(|(flag, value)| (flag, value.unwrap_or_default()))
+    }
+
+    /// `--key`, unless that is `none`.
+    pub(crate) fn key_list(&self) -> Option<&str> {
+        self.key.as_deref().filter(|key| !key.trim().eq_ignore_ascii_case("none"))
+    }
+}
+
+/// A format of rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Format {
+    /// Cells with a delimiter between them
+    Csv,
+    /// Cells with tabs between them
+    Tsv,
+    /// One JSON object on each line
+    #[value(alias = "json", alias = "ndjson")]
+    Jsonl,
+}
+
+fn parse_delimiter(text: &str) -> Result<char, String> {
+    match text.to_lowercase().as_str() {
+        "tab" | "\\t" => Ok('\t'),
+        "space" => Ok(' '),
+        "comma" => Ok(','),
+        "semicolon" => Ok(';'),
+        _ => text.parse().map_err(|_| "write one character, or `tab` or `space`".to_owned()),
+    }
+}
+
+fn parse_decimal(text: &str) -> Result<char, String> {
+    match text.to_lowercase().as_str() {
+        "." | "point" | "dot" => Ok('.'),
+        "," | "comma" => Ok(','),
+        _ => Err("write `.` or `,`".to_owned()),
+    }
+}

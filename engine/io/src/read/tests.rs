@@ -1,0 +1,160 @@
+use std::sync::Arc;
+
+use desilt_core::driver::Wanted;
+use desilt_core::{Result, Timestamp};
+
+use crate::{Input, Parser, ReadOptions, RowReader};
+
+fn options(flags: &str) -> ReadOptions {
+    #[derive(clap::Parser)]
+    struct Flags {
+        #[command(flatten)]
+        read: ReadOptions,
+    }
+    <Flags as clap::Parser>::parse_from(["test"].into_iter().chain(flags.split_whitespace())).read
+}
+
+fn open(files: &[&[u8]], flags: &str) -> Result<(Input, tempfile::TempDir)> {
+    let directory = tempfile::tempdir().unwrap();
+    let paths: Vec<String> =
+        (0..files.len()).map(|file| format!("{}/{file}.txt", directory.path().display())).collect();
+    paths.iter().zip(files).for_each(|(path, bytes)| std::fs::write(path, bytes).unwrap());
+    Ok((Input::open(&paths, &options(flags))?, directory))
+}
+
+/// The names, then each row's time in seconds, if it has one, and its `value`.
+fn read(files: &[&[u8]], flags: &str) -> Result<String> {
+    let (mut input, _directory) = open(files, flags)?;
+    let layout = Arc::new(input.description().layout.clone());
+    let wanted = Wanted { numbers: vec![layout.schema.find("value")?], ..Wanted::default() };
+    let (mut parser, mut chunks) = (Parser::new(Arc::clone(&layout), wanted)?, input.chunks()?);
+    let mut seen = layout.schema.names().join("|").to_lowercase();
+    while let Some(chunk) = chunks.next()? {
+        let read = parser.parse(&chunk)?;
+        for (time, value) in read.parsed.columns.times.iter().zip(&read.parsed.columns.numbers[0].values) {
+            seen +=
+                &if layout.time.is_empty() { format!(" {value}") } else { format!(" {}:{value}", time.as_secs_f64()) };
+        }
+        read.malformed.iter().for_each(|reject| seen += &format!(" !{}", reject.row));
+    }
+    Ok(seen)
+}
+
+fn refusal(text: &str, flags: &str) -> String {
+    read(&[text.as_bytes()], flags).unwrap_err().to_string()
+}
+
+#[test]
+fn files_as_people_save_them_read_like_the_clean_one() {
+    for text in [
+        "time,value\n1,1.5\n2,-20\n",
+        "\u{feff}Time;Value\r\n1;1,5\r\n2;-20",
+        "time\tvalue\r1\t1.5\r\r2\t-20\r",
+        "  time   value\n  1   1.5\n 2 -20\n",
+        "Field 7, north\n\ntime,value\n1,1.5\n,\n2,-20\n",
+        "Export of today,\n,\ntime,value\ns,km/h\n1,1.5\n2,-20\n",
+        "sep=;\ntime;value\n1;1.5\n2;-20\n",
+        "# made, by, a logger\n# more\n\"time\" , \"value\"\n\"1\",\"1,5\"\n\"2\",\"-20\"\n",
+        "// time,value\n1;1.5\n2;-20\n",
+        "time,value\n1,1.5,\n2,-20,\n",
+        "time,value,\n1,1.5,\n2,-20,\n",
+        "time|value|\n1|1.5\n2|-20\n",
+        "{\"time\":1,\"value\":1.5}\n\n{\"value\":\"-20\", \"time\":2}\n",
+        "[\n {\"time\":1,\"value\":1.5},\n {\"time\":2,\"value\":-2e1}\n]\n",
+    ] {
+        assert_eq!(read(&[text.as_bytes()], "--time time").as_deref(), Ok("time|value 1:1.5 2:-20"), "{text:?}");
+        assert_eq!(read(&[text.as_bytes()], "").as_deref(), Ok("time|value 1.5 -20"), "{text:?}");
+    }
+}
+
+#[test]
+fn a_lone_column_is_not_split() {
+    for text in
+        ["value\n1.5\n-20\n", "value\n1,5\n-20,0\n", "Pump 3, inlet\nvalue\n1.5\n-20\n", "\"value\"\n1,5\n-20\n"]
+    {
+        assert_eq!(read(&[text.as_bytes()], "").as_deref(), Ok("value 1.5 -20"), "{text:?}");
+    }
+}
+
+#[test]
+fn utf16_and_compressed_files_read_like_plain_ones() {
+    let text = "\u{feff}value,é\n1.5,x\n";
+    let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
+    let packed =
+        |name: &str, bytes: &[u8]| crate::Packing::new(&crate::Destination::new(name)).pack(bytes.to_vec()).unwrap();
+    for bytes in [packed("a.gz", &utf16), packed("a.zst", text.as_bytes()), utf16.clone()] {
+        assert_eq!(read(&[&bytes], "").as_deref(), Ok("value|é 1.5"));
+    }
+    assert!(read(&[&utf16[2..]], "").unwrap_err().to_string().contains("--encoding utf-16be"));
+}
+
+#[test]
+fn a_file_without_a_header_needs_names() {
+    for text in ["1,1.5\n2,-20\n", "Log of pump 3\n1 1.5\n2 -20\n", "# note\n1;1,5\n2;-20\n"] {
+        assert!(refusal(text, "").contains("--names"), "{text:?}");
+        assert_eq!(read(&[text.as_bytes()], "--names time,value").as_deref(), Ok("time|value 1.5 -20"), "{text:?}");
+    }
+    assert!(refusal("1,2,3\n4,5,6\n", "--names a,value").contains("2 names, and its rows have 3 cells"));
+}
+
+#[test]
+fn malformed_rows_cost_only_themselves() {
+    let text = b"time,value\n1,\"1\n2,2\n3\nsoon,4\n5,5,5\n6,ERR\n7,7\n";
+    assert_eq!(read(&[text], "--time time").as_deref(), Ok("time|value 2:2 6:NaN 7:7 !1 !3 !4 !5"));
+}
+
+#[test]
+fn what_reads_two_ways_names_its_flag() {
+    assert!(refusal("t,value\n03/04/2024,1\n04/04/2024,2\n", "--time t").contains("--time-format dmy"));
+    assert!(refusal("t\tvalue\n1\t1,234\n2\t987\n", "").contains("--decimal"));
+    assert!(refusal("t,value\nnoon,1\n", "--time t").contains("--time-format"));
+}
+
+#[test]
+fn a_date_far_into_a_file_settles_the_order_of_day_and_month() {
+    let text = format!("t,value\n{}01/13/1970,2\n", "01/02/1970,1\n".repeat(1500));
+    let seen = read(&[text.as_bytes()], "--time t").unwrap();
+    assert!(seen.starts_with("t|value 86400:1 ") && seen.ends_with(" 1036800:2"));
+}
+
+#[test]
+fn several_files_share_their_columns() {
+    let files: [&[u8]; 4] = [b"a,value\n", b"a,value\n1,1", b"", b"Title\nA,VALUE\n2,2\n"];
+    assert_eq!(read(&files, "").as_deref(), Ok("a|value 1 2"));
+    let error = read(&[b"a,value\n1,1\n", b"value,a\n2,2\n"], "").unwrap_err();
+    assert!(error.to_string().contains("column 1 is \"value\" there, and \"a\" before"));
+}
+
+#[test]
+fn a_position_resumes_exactly_and_notices_a_change() {
+    let text: String = (0..200_000).map(|row| format!("{row},\"a\nb\"\n")).collect();
+    let text = format!("value,note\n{text}");
+    let (mut input, _directory) = open(&[text.as_bytes()], "").unwrap();
+    let (mut whole, mut resumed) = (input.chunks().unwrap(), input.chunks().unwrap());
+    assert!(whole.next().unwrap().unwrap().text.ends_with(b"b\"\n"));
+    let position = whole.position().unwrap();
+    resumed.seek(&position).unwrap();
+    let [expected, found] =
+        [whole, resumed].map(|mut chunks| chunks.next().unwrap().map(|chunk| (chunk.line, chunk.text)));
+    assert!(expected.is_some() && expected == found);
+    let (mut changed, _directory) = open(&[text.replacen("77,", "78,", 1).as_bytes()], "").unwrap();
+    assert!(changed.chunks().unwrap().seek(&position).unwrap_err().to_string().contains("has changed"));
+}
+
+#[test]
+fn rows_read_as_a_type_by_column_name() {
+    #[derive(Debug, PartialEq, serde::Deserialize)]
+    struct Reading {
+        time: Timestamp,
+        engine_speed: u32,
+        fuel: Option<f64>,
+    }
+    let (input, _directory) = open(&[b"Fuel;Time;Engine Speed\nNA;2;900\n1,5;3;fast\n"], "--time time").unwrap();
+    let (sample, mut reader) = (input.description().sample(), RowReader::new(&input.description().layout).unwrap());
+    let expected = Reading { time: Timestamp::from_secs(2), engine_speed: 900, fuel: None };
+    assert_eq!(reader.read(sample.cells(0)), Ok(Ok(expected)));
+    assert_eq!(
+        reader.read::<Reading>(sample.cells(1)),
+        Ok(Err("column \"Engine Speed\": \"fast\" is not a number".into()))
+    );
+}

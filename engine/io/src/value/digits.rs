@@ -1,0 +1,87 @@
+//! Plain decimal numbers, read eight bytes at a time with no branch for each digit.
+
+use crate::syntax::Span;
+
+const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
+
+const POWERS_OF_TEN: [f64; 16] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+
+/// ±`whole` / 10^`decimals`, where `whole` is below 2⁵³.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Digits {
+    pub negative: bool,
+    pub whole: u64,
+    pub decimals: u8,
+}
+
+impl Digits {
+    /// Reads a cell of a minus sign and up to 15 digits and marks. Anything else, and a cell in the first 16 bytes of
+    /// `text`, is left to the general reader.
+    #[inline(always)]
+    pub fn read(text: &[u8], cell: Span, mark: u8) -> Option<Self> {
+        let (high, low) = text.get(..cell.end)?.last_chunk::<16>()?.split_at(8);
+        let negative = text.get(cell.start) == Some(&b'-');
+        let length = cell.end.wrapping_sub(cell.start + usize::from(negative));
+        let (whole, decimals) = match length {
+            1 => (word(low, 1, b'0')?.0, None),
+            2..=8 => word(low, length, mark)?,
+            9..=15 => match (word(high, length - 8, mark)?, word(low, 8, mark)?) {
+                ((high, None), (low, Some(decimals))) => (high * 10_000_000 + low, Some(decimals)),
+                ((high, decimals), (low, None)) => (high * 100_000_000 + low, decimals.map(|decimals| decimals + 8)),
+                _ => return None,
+            },
+            _ => return None,
+        };
+        Some(Self { negative, whole, decimals: decimals.unwrap_or(0) })
+    }
+
+    /// The nearest `f64`: both operands are exact, and division rounds correctly.
+    #[inline(always)]
+    pub fn value(self) -> f64 {
+        let size = self.whole.cast_signed() as f64 / POWERS_OF_TEN[usize::from(self.decimals & 15)];
+        f64::from_bits(size.to_bits() | u64::from(self.negative) << 63)
+    }
+}
+
+/// The digits in the last `length` of eight bytes, and how many of them follow a mark.
+#[inline(always)]
+fn word(bytes: &[u8], length: usize, mark: u8) -> Option<(u64, Option<u8>)> {
+    let mut digits = (u64::from_le_bytes(*bytes.first_chunk()?) ^ (EACH_BYTE * 0x30)) & (u64::MAX << (64 - 8 * length));
+    let others = (digits.wrapping_add(EACH_BYTE * 0x76) | digits) & (EACH_BYTE * 0x80);
+    let mut decimals = None;
+    if others != 0 {
+        let shift = others.trailing_zeros() - 7;
+        if others & (others - 1) != 0 || (digits >> shift) as u8 != mark ^ 0x30 {
+            return None;
+        }
+        // The digits before the mark move up into its place.
+        digits = (digits & !(u64::MAX << shift)) << 8 | digits & (u64::MAX << shift << 8);
+        decimals = Some(7 - shift as u8 / 8);
+    }
+    // Neighbours join into numbers of two digits, then four, then eight.
+    let twos = (digits.wrapping_mul(1 + (10 << 8)) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (twos.wrapping_mul(1 + (100 << 16)) >> 16) & 0x0000_ffff_0000_ffff;
+    Some((fours.wrapping_mul(1 + (10_000 << 32)) >> 32, decimals))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 4000, rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn agrees_with_the_standard_library(before in "[0-9.,-]{16}", cell in "-?[0-9]{0,10}[.é/:]?[0-9]{0,9}\\.?") {
+            let text = format!("{before}{cell}-");
+            let read = Digits::read(text.as_bytes(), Span { start: 16, end: 16 + cell.len() }, b'.');
+            let expected = cell.parse::<f64>().ok().filter(|_| cell.trim_start_matches('-').len() <= 15);
+            prop_assert_eq!(read.map(|digits| digits.value().to_bits()), expected.map(f64::to_bits));
+            if let Some(digits) = read {
+                prop_assert_eq!(usize::from(digits.decimals), cell.split_once('.').map_or(0, |(_, after)| after.len()));
+            }
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! Gives a chunk back with some cells replaced, and every other byte as it came.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use desilt_core::driver::Reject;
+use desilt_core::{Error, Patch, Result};
+use serde::{Deserialize, Serialize};
+
+use super::csv_rows::{write_cell, write_row};
+use crate::layout::{decode, encode};
+use crate::syntax::{Kind, Span, Syntax, count_lines};
+use crate::{Cells, Chunk, Dialect, Layout};
+
+/// The first line of a list of repairs.
+pub const REPAIRS_HEADER: &str = "row,key,time,column,raw,repaired,reason\n";
+
+/// The first line of a list of rejects.
+pub const REJECTS_HEADER: &str = "row,reason,text\n";
+
+/// A chunk that waits until its rows are decided.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HeldChunk {
+    /// The chunk.
+    pub chunk: Chunk,
+    /// How many rows come before it.
+    pub rows_before: u64,
+    /// Where each of its rows starts.
+    pub starts: Vec<u32>,
+}
+
+impl HeldChunk {
+    /// The number of its last row.
+    pub fn last_row(&self) -> u64 {
+        self.rows_before + self.starts.len() as u64
+    }
+
+    fn start_of(&self, row: u64) -> usize {
+        self.starts[(row - self.rows_before - 1) as usize] as usize
+    }
+}
+
+/// A row that was set aside, with what a person needs to find it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rejected {
+    /// Its number in the input.
+    pub row: u64,
+    /// Why.
+    pub reason: String,
+    /// The row itself.
+    pub text: String,
+    /// Which of the layout's files it is in.
+    pub file: usize,
+    /// The line of that file.
+    pub line: u64,
+}
+
+/// Applies patches to the chunks of one input.
+#[derive(Clone, Debug)]
+pub struct Splicer {
+    layout: Arc<Layout>,
+    syntax: Syntax,
+    /// The column that each of the operator's number columns is.
+    columns: Vec<usize>,
+    /// The name of each one's copy; empty if no copies are added.
+    raw_names: Vec<String>,
+}
+
+impl Splicer {
+    /// With `keep_raw`, each row also gets a copy of its cells in `columns`, as they were.
+    pub fn new(layout: Arc<Layout>, columns: Vec<usize>, keep_raw: bool) -> Result<Self> {
+        let names = layout.schema.names();
+        let raw_names: Vec<String> =
+            columns.iter().filter(|_| keep_raw).map(|&column| format!("{}_raw", names[column])).collect();
+        if let Some(taken) = raw_names.iter().find(|name| names.contains(name)) {
+            return Err(Error::usage(format!(
+                "--keep-raw would add the column {taken:?}, which the input has already"
+            )));
+        }
+        Ok(Self { syntax: layout.syntax(), layout, columns, raw_names })
+    }
+
+    /// All that comes before the first row.
+    pub fn head(&self) -> Vec<u8> {
+        let Some((end, delimiter)) = self.layout.header_end else { return self.layout.head.clone() };
+        let mut head = self.layout.head[..end].to_vec();
+        for name in &self.raw_names {
+            head.push(delimiter);
+            write_cell(&mut head, delimiter, &encode(self.layout.encoding(), name));
+        }
+        head.extend_from_slice(&self.layout.head[end..]);
+        head
+    }
+
+    /// The chunk's text with `patches` in it, which are of its rows and sorted by row. Appends a line for each to
+    /// `repairs`.
+    pub fn apply(&self, held: HeldChunk, patches: &[Patch], mut repairs: Option<&mut Vec<u8>>) -> Vec<u8> {
+        if patches.is_empty() && self.raw_names.is_empty() {
+            return held.chunk.text;
+        }
+        let (text, encoding) = (&held.chunk.text[..], self.layout.encoding());
+        let (mut out, mut copied) = (Vec::with_capacity(text.len() + text.len() / 64), 0);
+        let (mut splitter, mut edits) = (self.syntax.split(text), Vec::new());
+        let (mut patches, mut row) = (patches, held.rows_before);
+        loop {
+            row = if self.raw_names.is_empty() { patches.first().map_or(u64::MAX, |patch| patch.row) } else { row + 1 };
+            if row > held.last_row() {
+                break;
+            }
+            let own =
+                patches.split_off(..patches.iter().take_while(|patch| patch.row == row).count()).unwrap_or_default();
+            splitter.seek(held.start_of(row));
+            let Some(record) = splitter.next().filter(|record| record.kind == Kind::Row) else { continue };
+            let cells = Cells { layout: &self.layout, encoding, text, spans: splitter.cells() };
+            for patch in own {
+                let column = self.columns[patch.column];
+                let number = patch.value.map(|value| self.layout.numbers[column].write(value, patch.decimals));
+                edits.push(self.replace(cells, record.span, column, number.as_deref()));
+                if let Some(repairs) = repairs.as_deref_mut() {
+                    self.list(cells, patch, number.unwrap_or_default(), repairs);
+                }
+            }
+            edits.extend((!self.raw_names.is_empty()).then(|| self.raw_copies(cells, record.span)));
+            edits.sort_by_key(|(span, _)| span.start);
+            for (span, bytes) in edits.drain(..) {
+                out.extend_from_slice(&text[copied..span.start]);
+                out.extend_from_slice(&bytes);
+                copied = span.end;
+            }
+        }
+        out.extend_from_slice(&text[copied..]);
+        out
+    }
+
+    /// The rows of `rejects`, which are of this chunk and sorted.
+    pub fn describe(&self, held: &HeldChunk, rejects: Vec<Reject>) -> Vec<Rejected> {
+        let Chunk { file, line, text } = &held.chunk;
+        let (mut splitter, mut line, mut counted) = (self.syntax.split(text), *line, 0);
+        let describe = |Reject { row, reason }| {
+            let start = held.start_of(row);
+            line += count_lines(&text[std::mem::replace(&mut counted, start)..start]);
+            splitter.seek(start);
+            let record = &text[splitter.next().map_or(0..0, |record| record.span.range())];
+            Rejected { row, reason, text: decode(self.layout.encoding(), record).into_owned(), file: *file, line }
+        };
+        rejects.into_iter().map(describe).collect()
+    }
+
+    fn list(&self, cells: Cells<'_>, patch: &Patch, repaired: String, out: &mut Vec<u8>) {
+        let column = self.columns[patch.column];
+        let line: [Cow<'_, str>; 7] = [
+            patch.row.to_string().into(),
+            cells.joined(&self.layout.key, ',').into(),
+            cells.joined(&self.layout.time, ' ').into(),
+            (&self.layout.schema.names()[column]).into(),
+            cells.text(column),
+            repaired.into(),
+            (*patch.reason).into(),
+        ];
+        write_row(out, b',', line);
+    }
+
+    /// What to put where, for a cell to hold `number`. Its padding and quotes stay.
+    fn replace(&self, cells: Cells<'_>, record: Span, column: usize, number: Option<&str>) -> (Span, Vec<u8>) {
+        let whole = cells.spans[column];
+        let cell = &cells.text[whole.range()];
+        let end = whole.start + cell.trim_ascii_end().len();
+        let span = Span { start: end - cell.trim_ascii().len(), end };
+        let was_quoted = cells.text[span.range()].starts_with(b"\"");
+        let (written, quoted) = match (self.layout.dialect, number) {
+            (Dialect::JsonLines, None) => ("null", false),
+            (Dialect::JsonLines, Some(number)) => {
+                let is_json = number.bytes().all(|byte| byte.is_ascii_digit() || b"-.".contains(&byte));
+                (number, !is_json || was_quoted && cells.number(column).is_some())
+            }
+            // An empty cell would vanish between spaces, or alone on its line.
+            (Dialect::Delimited(delimiter), None) if delimiter == b' ' || cells.spans.len() == 1 => ("NA", was_quoted),
+            (Dialect::Delimited(_), None) => ("", was_quoted),
+            (Dialect::Delimited(delimiter), Some(number)) => {
+                (number, was_quoted || number.as_bytes().contains(&delimiter))
+            }
+        };
+        let quote: &[u8] = if quoted { b"\"" } else { b"" };
+        let bytes = [quote, &encode(cells.encoding, written), quote].concat();
+        if self.layout.dialect == Dialect::JsonLines && cell.is_empty() {
+            return (object_end(cells.text, record), member(cells, &self.layout.schema.names()[column], &bytes));
+        }
+        (span, bytes)
+    }
+
+    fn raw_copies(&self, cells: Cells<'_>, record: Span) -> (Span, Vec<u8>) {
+        let raws = self.columns.iter().map(|&column| &cells.text[cells.spans[column].range()]);
+        let Dialect::Delimited(delimiter) = self.layout.dialect else {
+            let copy = |(name, raw): (&String, &[u8])| member(cells, name, if raw.is_empty() { b"null" } else { raw });
+            return (object_end(cells.text, record), self.raw_names.iter().zip(raws).flat_map(copy).collect());
+        };
+        let end = cells.spans[self.layout.schema.names().len() - 1].end;
+        (Span { start: end, end }, raws.flat_map(|raw| [delimiter].into_iter().chain(raw.iter().copied())).collect())
+    }
+}
+
+/// The place before a JSON record's closing brace.
+fn object_end(text: &[u8], record: Span) -> Span {
+    let end = record.start + memchr::memrchr(b'}', &text[record.range()]).unwrap_or(0);
+    Span { start: end, end }
+}
+
+/// A member to add at the end of a JSON record. It has others, or it would be a blank row.
+fn member(cells: Cells<'_>, name: &str, value: &[u8]) -> Vec<u8> {
+    let name = serde_json::Value::from(name).to_string();
+    [b",", &*encode(cells.encoding, &name), b":", value].concat()
+}
