@@ -1,0 +1,230 @@
+//! A job, from its flags to its summary.
+
+use std::fmt::Display;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use clap::Parser;
+use desilt_core::{Error, Result};
+use desilt_io::{Destination, FileSink, Input, ReadOptions};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::{Shared, Stream, Table};
+use crate::checkpoint::Totals;
+use crate::cluster::Cluster;
+use crate::execute::{self, Leader};
+use crate::plan::{Plan, Settings};
+use crate::summary::{ROWS_IN, ROWS_LATE, ROWS_OUT, ROWS_REJECTED, rows, warn};
+use crate::{Options, Summary, exit};
+
+/// A dataflow from inputs to outputs.
+///
+/// [`run`](Self::run) is the whole of a simple program. One with flags or outputs of its own calls
+/// [`open`](Self::open), builds on [`input`](Self::input), and then [`execute`](Self::execute). In a cluster every
+/// process does so, and must make the same calls in the same order.
+///
+/// ```
+/// use desilt_runtime::{Job, Options};
+///
+/// #[derive(serde::Serialize, serde::Deserialize)]
+/// struct Reading {
+///     speed: f64,
+/// }
+///
+/// # let directory = tempfile::tempdir().unwrap();
+/// # let [log, fast] = ["log.csv", "fast.csv"].map(|name| directory.path().join(name).display().to_string());
+/// # std::fs::write(&log, "machine,speed\na,9.5\nb,14\n").unwrap();
+/// let mut options = Options::default();
+/// options.inputs = vec![log];
+/// let mut job = Job::open(options)?;
+/// job.input()?.records::<Reading>().filter(|reading| reading.speed > 12.0).write(&fast);
+/// assert_eq!(job.execute()?.count("rows_out"), 1);
+/// # Ok::<(), desilt_core::Error>(())
+/// ```
+pub struct Job {
+    options: Options,
+    cluster: Cluster,
+    plan: Shared,
+    /// Only process 0 opens them.
+    inputs: Vec<Input>,
+    /// The files that no output may replace.
+    protected: Vec<String>,
+    settings: Settings,
+    /// How each input was said to be read, which peers must agree on although only process 0 reads.
+    readings: Vec<ReadOptions>,
+    notes: Map<String, Value>,
+    start: Instant,
+}
+
+impl Job {
+    /// Runs a program that takes the shared flags: gives `build` the input, and writes what it returns to `-o`.
+    pub fn run<R: JobOutput>(build: impl FnOnce(Table) -> R) -> ExitCode {
+        #[derive(Parser)]
+        #[command(about = None, long_about = None)]
+        struct Flags {
+            #[command(flatten)]
+            options: Options,
+        }
+        exit(Self::open(Flags::parse().options).and_then(|mut job| {
+            build(job.input()?).write_to(job.options.output())?;
+            let summary = job.execute()?;
+            let (read, written) = (rows(summary.count(ROWS_IN)), rows(summary.count(ROWS_OUT)));
+            summary.say(format_args!("Read {read} and wrote {written} in {:.1?}.", summary.elapsed()));
+            Ok(())
+        }))
+    }
+
+    /// Begins a job, and joins its cluster.
+    ///
+    /// With [`processes`](crate::ClusterOptions::processes), this runs the program again that many times with the same
+    /// arguments, and exits as they do without returning.
+    pub fn open(options: Options) -> Result<Self> {
+        let start = Instant::now();
+        let resumable = options.checkpoint.is_some() && options.inputs.iter().all(|input| input != "-");
+        let cluster = Cluster::join(&options.cluster, resumable)?;
+        let (inputs, protected, readings) = Default::default();
+        Ok(Self {
+            options,
+            cluster,
+            plan: Shared::default(),
+            inputs,
+            protected,
+            settings: Settings::new(),
+            readings,
+            notes: Map::new(),
+            start,
+        })
+    }
+
+    /// The flags that it was opened with.
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// Opens the inputs that its flags name.
+    pub fn input(&mut self) -> Result<Table> {
+        self.read(&self.options.inputs.clone(), &self.options.read.clone())
+    }
+
+    /// Opens further files that share their columns.
+    pub fn read(&mut self, paths: &[String], options: &ReadOptions) -> Result<Table> {
+        let description = self.cluster.share(|| {
+            let input = Input::open(paths, options)?;
+            Ok(self.inputs.push_mut(input).description().clone())
+        })?;
+        self.protected.extend_from_slice(paths);
+        self.readings.push(options.clone());
+        self.plan.borrow_mut().sources = self.readings.len();
+        Ok(Table::new(&self.plan, self.readings.len() - 1, description))
+    }
+
+    /// Loads what the job needs from a file, such as a query. Only process 0 calls `load`, and gives the others its
+    /// result. No output may replace the file.
+    pub fn load<T: Serialize + DeserializeOwned>(&mut self, path: &str, load: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.protected.push(path.to_owned());
+        self.cluster.share(load)
+    }
+
+    /// Records something that decides the job's results. A checkpoint or a peer with another value is refused by this
+    /// name.
+    pub fn setting(&mut self, name: &str, value: impl Display) {
+        self.settings.insert(name.to_owned(), value.to_string());
+    }
+
+    /// Adds a field to the summary file. A count of that name replaces it, so a note of 0 stands for one never added
+    /// to. The name `a.b` is the field `b` of an object `a`.
+    pub fn note(&mut self, name: &str, value: impl Serialize) {
+        self.notes.insert(name.to_owned(), serde_json::to_value(value).unwrap_or_default());
+    }
+
+    /// Runs it to its end, and warns of rows that were set aside.
+    pub fn execute(mut self) -> Result<Summary> {
+        let outcome = self.run_plan().and_then(|totals| self.close(totals));
+        match &outcome {
+            Ok(_) => self.cluster.leave(),
+            Err(error) => self.cluster.fail(error),
+        }
+        outcome
+    }
+
+    fn run_plan(&mut self) -> Result<Totals> {
+        let mut plan = self.plan.take();
+        plan.keep_ledgers(&self.options);
+        plan.check()?;
+        self.setting("the list of operators", plan.operators.join(", "));
+        self.setting("--lateness", self.options.lateness.map_or("auto".into(), |lateness| format!("{lateness:?}")));
+        self.cluster.agree(&self.settings_of_peers(&plan))?;
+        self.setting("the list of outputs", plan.outputs.iter().map(Destination::name).collect::<Vec<_>>().join(", "));
+        plan.outputs.extend(self.options.summary.as_deref().map(Destination::new));
+        let leader = (self.cluster.process() == 0).then(|| {
+            Destination::check_all(&plan.outputs, &self.protected)?;
+            Leader::new(&plan, &mut self.inputs, self.settings.clone(), &self.options, &self.cluster)
+        });
+        execute::run(plan, leader.transpose()?, &mut self.cluster)
+    }
+
+    /// Paths may differ from host to host, but not what the stages do.
+    fn settings_of_peers(&self, plan: &Plan) -> Settings {
+        let kind = |output: &Destination| match output.extensions().next() {
+            _ if output.is_parts() => "a directory".to_owned(),
+            extension => extension.map_or("one file".into(), |extension| format!("a .{extension} file")),
+        };
+        let mut settings = self.settings.clone();
+        settings.insert("the kind of outputs".into(), plan.outputs.iter().map(kind).collect::<Vec<_>>().join(", "));
+        settings.insert("the number of steps".into(), plan.nodes.len().to_string());
+        for (name, value) in self.readings.iter().flat_map(ReadOptions::settings) {
+            settings.entry(name.into()).or_default().push_str(&value.to_lowercase());
+        }
+        settings
+    }
+
+    fn close(&mut self, Totals { counts, first_reject }: Totals) -> Result<Summary> {
+        let leads = self.cluster.process() == 0;
+        let (notes, speaks) = (std::mem::take(&mut self.notes), leads && !self.options.quiet);
+        let summary = Summary { counts, notes, elapsed: self.start.elapsed(), speaks };
+        if let Some(output) = self.options.summary.as_deref().filter(|_| leads) {
+            FileSink::write_whole(&Destination::new(output), summary.to_json().into_bytes())?;
+        }
+        if let Some(first) = first_reject.filter(|_| leads) {
+            let late = Some(summary.count(ROWS_LATE))
+                .filter(|&late| late > 0)
+                .map_or(String::new(), |late| format!(", {late} of them late"));
+            let list =
+                self.options.rejects.as_ref().map_or("--rejects FILE lists them".into(), |file| format!("see {file}"));
+            warn(format_args!("{} set aside{late} ({list}); the first is {first}", rows(summary.count(ROWS_REJECTED))));
+        }
+        Ok(summary)
+    }
+}
+
+/// What the closure of [`Job::run`] can return: a [`Stream`] to be written, nothing, or a `Result` of either.
+pub trait JobOutput: sealed::Write {}
+
+impl<T: sealed::Write> JobOutput for T {}
+
+mod sealed {
+    pub trait Write {
+        fn write_to(self, output: &str) -> super::Result<()>;
+    }
+}
+
+impl<T: Serialize + Send + 'static> sealed::Write for Stream<T> {
+    fn write_to(self, output: &str) -> Result<()> {
+        self.write(output);
+        Ok(())
+    }
+}
+
+impl sealed::Write for () {
+    fn write_to(self, _: &str) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl<T: sealed::Write> sealed::Write for Result<T, Error> {
+    fn write_to(self, output: &str) -> Result<()> {
+        self?.write_to(output)
+    }
+}

@@ -1,0 +1,142 @@
+//! Streams of typed records.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use desilt_core::driver::{Order, Stamped};
+use desilt_core::{Error, Key, KeyedOperator, SideOutput};
+use serde::Serialize;
+
+use super::Shared;
+use crate::plan::{Edge, Port};
+use crate::stage::Turn;
+use crate::stages::operate::Sides;
+use crate::stages::process::{self, Process};
+use crate::stages::{Flow, Stateless};
+
+/// Records of type `T`, each with an event time. Their order does not depend on the number of workers.
+#[must_use]
+pub struct Stream<T> {
+    plan: Shared,
+    port: Port,
+    /// `Arrival` straight from an input, `Input` by row but not by time, `Output` from an operator.
+    order: Order,
+    records: PhantomData<fn() -> T>,
+}
+
+impl<T: Send + 'static> Stream<T> {
+    pub(super) fn new(plan: &Shared, port: Port, order: Order) -> Self {
+        Self { plan: plan.clone(), port, order, records: PhantomData }
+    }
+
+    /// Turns each record into another.
+    pub fn map<U: Send + 'static>(self, convert: impl Fn(T) -> U + Send + Sync + 'static) -> Stream<U> {
+        self.transform("map", move |Stamped { stamp, value }, out| out.push(Stamped { stamp, value: convert(value) }))
+    }
+
+    /// Keeps the records that pass.
+    pub fn filter(self, passes: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
+        self.transform("filter", move |record, out| out.extend(passes(&record.value).then_some(record)))
+    }
+
+    /// Gives each record the key whose state it belongs to.
+    pub fn key_by<K: Into<Key>>(self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> KeyedStream<T> {
+        KeyedStream(self.transform("key_by", move |Stamped { stamp, value }, out| {
+            out.push(Stamped { stamp, value: (key(&value).into(), value) });
+        }))
+    }
+
+    fn transform<U: Send + 'static>(
+        self,
+        name: &str,
+        each: impl Fn(Stamped<T>, &mut Vec<Stamped<U>>) + Send + Sync + 'static,
+    ) -> Stream<U> {
+        let each = Arc::new(each);
+        let node = self.plan.borrow_mut().add(name, [Edge::Local(self.port)], 1, move |_| {
+            let each = Arc::clone(&each);
+            Ok(Stateless(move |turn: &mut Turn| {
+                let Flow { records: given, progress } = turn.take(0);
+                let mut records = Vec::with_capacity(given.len());
+                given.into_iter().for_each(|record| each(record, &mut records));
+                turn.give(0, Flow { records, progress });
+                Ok(())
+            }))
+        });
+        Stream::new(&self.plan, Port::of(node, 0), self.order)
+    }
+}
+
+impl<T: Serialize + Send + 'static> Stream<T> {
+    /// Writes the records as JSON Lines, or as a table if the name ends in `.csv` or `.tsv`. The first record then
+    /// gives the columns, and a nested field's is named `outer.inner`.
+    pub fn write(self, output: &str) {
+        self.write_as(output, None);
+    }
+
+    /// Writes the records as CSV with these columns, unless the name asks for another format. A record may lack some.
+    pub fn write_columns(self, output: &str, columns: impl IntoIterator<Item = impl Into<String>>) {
+        self.write_as(output, Some(columns.into_iter().map(Into::into).collect()));
+    }
+
+    fn write_as(self, output: &str, columns: Option<Vec<String>>) {
+        let order = if self.order == Order::Output { Order::Output } else { Order::Input };
+        self.plan.borrow_mut().write_records::<T>(self.port, order, output, columns);
+    }
+}
+
+/// Records that each have a key.
+#[must_use]
+pub struct KeyedStream<T>(Stream<(Key, T)>);
+
+impl<T: Serialize + Send + 'static> KeyedStream<T> {
+    /// Runs an operator on each key's records, in time order. A checkpoint stores its state under `name`.
+    pub fn process<O: KeyedOperator<In = T, Out: Send>>(self, name: &str, operator: O) -> Stream<O::Out> {
+        self.process_with_sides(name, operator).outputs()
+    }
+
+    /// As [`process`](Self::process), for an operator whose side outputs are wanted too.
+    pub fn process_with_sides<O: KeyedOperator<In = T, Out: Send>>(self, name: &str, operator: O) -> Processed<O::Out> {
+        let (mut plan, operator, sides) = (self.0.plan.borrow_mut(), Arc::new(operator), Sides::new());
+        let route = plan.add("route", [Edge::Local(self.0.port)], 1, |_| Ok(Stateless(process::route::<T>)));
+        let order = if self.0.order == Order::Arrival { Order::Arrival } else { Order::Event };
+        let (name, own_sides) = (plan.name_operator(name), sides.clone());
+        let make = move |_| Ok(Process::new(Arc::clone(&operator), own_sides.clone(), order));
+        Processed::new(
+            &self.0.plan,
+            plan.add(name, [Edge::Exchange(Port::of(route, 0))], 1, make),
+            Order::Output,
+            sides,
+        )
+    }
+}
+
+/// The outputs of an operator. Each can be taken once.
+#[must_use]
+pub struct Processed<Out> {
+    plan: Shared,
+    node: usize,
+    order: Order,
+    sides: Sides<Out>,
+}
+
+impl<Out: Send + 'static> Processed<Out> {
+    pub(super) fn new(plan: &Shared, node: usize, order: Order, sides: Sides<Out>) -> Self {
+        Self { plan: plan.clone(), node, order, sides }
+    }
+
+    /// The records that it emits, by time and then key.
+    pub fn outputs(&self) -> Stream<Out> {
+        Stream::new(&self.plan, Port::of(self.node, 0), self.order)
+    }
+
+    /// The records of one of its side outputs.
+    pub fn side<T: Send + 'static>(&self, side: &SideOutput<T>) -> Stream<T> {
+        let mut plan = self.plan.borrow_mut();
+        let output = plan.nodes[self.node].outputs;
+        plan.nodes[self.node].outputs += 1;
+        if !self.sides.add(*side, output) {
+            plan.refuse(Error::operator(format!("the side output {:?} is taken twice", side.name())));
+        }
+        Stream::new(&self.plan, Port::of(self.node, output), self.order)
+    }
+}

@@ -1,0 +1,127 @@
+//! The flags that every job shares.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use desilt_core::driver::KEY_GROUPS;
+use desilt_core::parse_duration;
+use desilt_io::ReadOptions;
+
+const DEFAULT_MEMORY: u64 = 2 << 30;
+const DEFAULT_CHECKPOINT_EVERY: Duration = Duration::from_secs(10);
+
+/// The flags that every job shares. Flatten them into a program's own `clap` arguments, or set them in code.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(about = None, long_about = None)]
+#[non_exhaustive]
+pub struct Options {
+    /// The files to read, which share their columns; `-` is standard input
+    #[arg(value_name = "INPUT", required = true)]
+    pub inputs: Vec<String>,
+
+    /// Where to write: a file, `-`, or `DIR/` for a part from each worker [default: -]
+    #[arg(short, long, value_name = "OUT")]
+    pub output: Option<String>,
+
+    /// How to read the inputs.
+    #[command(flatten)]
+    pub read: ReadOptions,
+
+    /// How far out of order a row may come [default: auto on files, which loses no row; otherwise 0s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_lateness, default_value = "auto", hide_default_value = true, allow_hyphen_values = true)]
+    // The full path keeps clap from taking this for an optional flag of another type.
+    pub lateness: std::option::Option<Duration>,
+
+    /// List every row that was malformed, late or otherwise set aside, as CSV
+    #[arg(long, value_name = "FILE", help_heading = "Accounting")]
+    pub rejects: Option<String>,
+
+    /// Stop at the first such row
+    #[arg(long, help_heading = "Accounting")]
+    pub strict: bool,
+
+    /// Write the job's counts as JSON
+    #[arg(long, value_name = "FILE", help_heading = "Accounting")]
+    pub summary: Option<String>,
+
+    /// Show no progress and no closing summary
+    #[arg(short, long, help_heading = "Accounting")]
+    pub quiet: bool,
+
+    /// Where to run.
+    #[command(flatten)]
+    pub cluster: ClusterOptions,
+
+    /// Store snapshots in this directory; the same command resumes from them
+    #[arg(long, value_name = "DIR", help_heading = "Running")]
+    pub checkpoint: Option<PathBuf>,
+
+    /// The time between snapshots [default: 10s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, requires = "checkpoint", help_heading = "Running")]
+    pub checkpoint_every: Option<Duration>,
+
+    /// The most memory for buffered rows and partial matches, such as 512MiB [default: 2GiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Running")]
+    pub memory: Option<u64>,
+}
+
+impl Options {
+    /// Where the main output goes.
+    pub fn output(&self) -> &str {
+        self.output.as_deref().unwrap_or("-")
+    }
+
+    /// The memory budget, in bytes.
+    pub fn memory(&self) -> u64 {
+        self.memory.unwrap_or(DEFAULT_MEMORY)
+    }
+
+    pub(crate) fn checkpoint_every(&self) -> Duration {
+        self.checkpoint_every.unwrap_or(DEFAULT_CHECKPOINT_EVERY)
+    }
+}
+
+/// The threads, processes and hosts that a job runs on.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(about = None, long_about = None)]
+#[non_exhaustive]
+pub struct ClusterOptions {
+    /// Worker threads in each process [default: the cores]
+    #[arg(short, long, value_name = "N", value_parser = parse_count, help_heading = "Running")]
+    pub workers: Option<NonZeroUsize>,
+
+    /// Start and supervise so many processes on this machine
+    #[arg(long, value_name = "N", value_parser = parse_count, conflicts_with = "hosts", help_heading = "Running")]
+    pub processes: Option<NonZeroUsize>,
+
+    /// Be part of a cluster: a file with one HOST:PORT on each line
+    #[arg(long, value_name = "FILE", requires = "process", help_heading = "Running")]
+    pub hosts: Option<PathBuf>,
+
+    /// Which line of --hosts this process is, from 0
+    #[arg(long, value_name = "I", requires = "hosts", help_heading = "Running")]
+    pub process: Option<usize>,
+
+    /// A file that holds the cluster's shared secret; required off loopback
+    #[arg(long, value_name = "FILE", requires = "hosts", help_heading = "Running")]
+    pub secret_file: Option<PathBuf>,
+
+    /// How long to wait for the other processes to start [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Running")]
+    pub join_timeout: Option<Duration>,
+}
+
+fn parse_lateness(text: &str) -> desilt_core::Result<Option<Duration>> {
+    (!text.trim().eq_ignore_ascii_case("auto")).then(|| parse_duration(text)).transpose()
+}
+
+fn parse_count(text: &str) -> Result<NonZeroUsize, String> {
+    let count = text.trim().parse().ok().filter(|count: &NonZeroUsize| count.get() <= KEY_GROUPS);
+    count.ok_or_else(|| format!("write a whole number from 1 to {KEY_GROUPS}"))
+}
+
+fn parse_size(text: &str) -> Result<u64, String> {
+    let size = text.trim().parse::<bytesize::ByteSize>().ok().filter(|size| size.0 > 0);
+    size.map(|size| size.0).ok_or_else(|| "write a size such as 512MiB or 4GB".to_owned())
+}

@@ -1,0 +1,89 @@
+//! Holds each chunk until no operator can edit it, then gives it back with its patches in it.
+
+use std::collections::VecDeque;
+
+use desilt_core::driver::{Reject, decode};
+use desilt_core::{Patch, Result};
+use desilt_io::{Chunk, HeldChunk, Splicer};
+use serde::{Deserialize, Serialize};
+
+use super::Numbered;
+use super::ledger::SetAside;
+use super::operate::Edits;
+use crate::stage::{Home, Snapshot, Stage, Turn};
+
+/// A chunk, and the edits that have come for it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Waiting {
+    pub index: u64,
+    pub held: HeldChunk,
+    pub patches: Vec<Patch>,
+    pub rejects: Vec<Reject>,
+}
+
+/// In: chunks (local), edits (exchange). Out: chunks (local), lists of repairs (local), rows set aside (exchange).
+pub(crate) struct Splice {
+    splicer: Splicer,
+    waiting: VecDeque<Waiting>,
+}
+
+impl Splice {
+    pub fn new(splicer: Splicer) -> Self {
+        Self { splicer, waiting: VecDeque::new() }
+    }
+
+    fn holder(&mut self, row: u64) -> &mut Waiting {
+        let place = self.waiting.partition_point(|waiting| waiting.held.last_row() < row);
+        &mut self.waiting[place]
+    }
+}
+
+impl Stage for Splice {
+    fn step(&mut self, turn: &mut Turn) -> Result<()> {
+        self.waiting.extend(turn.take::<Vec<Waiting>>(0));
+        let mut next_row = u64::MAX;
+        for edits in turn.gather::<Edits>(1)? {
+            next_row = next_row.min(edits.next_row);
+            edits.patches.into_iter().for_each(|patch| self.holder(patch.row).patches.push(patch));
+            edits.rejects.into_iter().for_each(|reject| self.holder(reject.row).rejects.push(reject));
+        }
+        let (mut chunks, mut lists, mut rejected) = (Vec::new(), Vec::new(), Vec::new());
+        while let Some(waiting) = self.waiting.pop_front_if(|waiting| waiting.held.last_row() < next_row) {
+            let Waiting { index, held, mut patches, mut rejects } = waiting;
+            rejects.sort_by_key(|reject| reject.row);
+            rejected.append(&mut self.splicer.describe(&held, rejects));
+            if turn.is_read(0) || turn.is_read(1) {
+                // Of two patches for one cell, the later stands.
+                patches.reverse();
+                patches.sort_by_key(|patch| (patch.row, patch.column));
+                patches.dedup_by_key(|patch| (patch.row, patch.column));
+                let (file, line, rows, mut list) =
+                    (held.chunk.file, held.chunk.line, held.starts.len() as u64, Vec::new());
+                let text = self.splicer.apply(held, &patches, turn.is_read(1).then_some(&mut list));
+                chunks.push(Numbered { index, chunk: Chunk { file, line, text }, rows });
+                lists.push(Numbered { index, chunk: Chunk { file, line, text: list }, rows: 0 });
+            }
+        }
+        turn.give(0, chunks);
+        turn.give(1, lists);
+        let next_row = self.waiting.front().map_or(next_row, |waiting| next_row.min(waiting.held.rows_before + 1));
+        turn.send(2, 0, SetAside { rejected, next_row })
+    }
+
+    fn save(&mut self, snapshot: &mut Snapshot) -> Result<()> {
+        self.waiting.iter().try_for_each(|waiting| snapshot.add(Home::Share(waiting.index), waiting))
+    }
+
+    fn restore(&mut self, piece: &[u8]) -> Result<()> {
+        let restored: Waiting = decode(piece)?;
+        self.waiting.insert(self.waiting.partition_point(|waiting| waiting.index < restored.index), restored);
+        Ok(())
+    }
+
+    fn buffered_bytes(&self) -> usize {
+        let bytes = |Waiting { held, patches, .. }: &Waiting| {
+            held.chunk.text.len() + size_of_val(&held.starts[..]) + size_of_val(&patches[..])
+        };
+        self.waiting.iter().map(bytes).sum()
+    }
+}
