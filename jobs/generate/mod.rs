@@ -11,6 +11,8 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{self, Path, PathBuf};
 
+use desilt_core::{Error, ErrorKind, Result};
+
 /// Bytes gathered for each write: what a Linux pipe holds.
 const BLOCK_BYTES: usize = 64 * 1024;
 
@@ -47,8 +49,17 @@ enum Generator {
     Supermarket(supermarket::Settings),
 }
 
-/// Runs the command. Flags that contradict each other give [`io::ErrorKind::InvalidInput`] before any file is opened.
-pub fn run(args: Args) -> io::Result<()> {
+/// Runs the command.
+pub fn run(args: Args) -> Result<()> {
+    write(args).or_else(|cause| match cause.kind() {
+        io::ErrorKind::BrokenPipe => Ok(()),
+        io::ErrorKind::InvalidInput => Err(Error::usage(cause.to_string())),
+        _ => Err(Error::new(ErrorKind::Output, cause.to_string())),
+    })
+}
+
+/// Flags that contradict each other give [`io::ErrorKind::InvalidInput`] before any file is opened.
+fn write(args: Args) -> io::Result<()> {
     if args.truth.as_ref().is_some_and(|truth| same_place(truth, &args.output)) {
         return Err(wrong_usage("the data and the truth would go to the same place; change -o or --truth"));
     }

@@ -18,16 +18,16 @@ fn parse<'a>(words: impl IntoIterator<Item = &'a str>) -> Result<Args, clap::Err
     Command::try_parse_from(["generate"].into_iter().chain(words)).map(|command| command.args)
 }
 
-fn run(flags: &str, output: &Path, truth: Option<&Path>) -> io::Result<()> {
+fn write(flags: &str, output: &Path, truth: Option<&Path>) -> io::Result<()> {
     let args = parse(flags.split(' ')).unwrap();
-    super::run(Args { output: output.into(), truth: truth.map(Into::into), ..args })
+    super::write(Args { output: output.into(), truth: truth.map(Into::into), ..args })
 }
 
 /// The data and the truth that `desilt generate FLAGS` writes.
 pub(super) fn generate(flags: &str) -> [String; 2] {
     let folder = tempfile::tempdir().unwrap();
     let [data, truth] = ["data.csv", "truth.csv"].map(|name| folder.path().join(name));
-    run(flags, &data, Some(&truth)).unwrap();
+    write(flags, &data, Some(&truth)).unwrap();
     [data, truth].map(|path| fs::read_to_string(path).unwrap())
 }
 
@@ -65,7 +65,7 @@ fn another_seed_gives_other_data() {
 fn asking_for_the_truth_does_not_change_the_data() {
     let file = tempfile::NamedTempFile::new().unwrap();
     for flags in ["machinery", "supermarket --items 50"] {
-        run(flags, file.path(), None).unwrap();
+        write(flags, file.path(), None).unwrap();
         assert!(fs::read_to_string(&file).unwrap() == generate(flags)[0], "{flags}");
     }
 }
@@ -95,7 +95,7 @@ fn flags_that_contradict_each_other_leave_the_output_untouched() {
         ("supermarket --sold 0.9", None, "add up to more than 1"),
         ("supermarket --items 1000000 --disorder 3600", None, "at most 300"),
     ] {
-        let error = run(flags, &output, truth).unwrap_err();
+        let error = write(flags, &output, truth).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::InvalidInput);
         assert!(error.to_string().contains(expected), "{error}");
         assert!(!output.exists());
@@ -105,6 +105,6 @@ fn flags_that_contradict_each_other_leave_the_output_untouched() {
 #[test]
 fn an_output_that_cannot_be_created_is_named() {
     let folder = tempfile::tempdir().unwrap();
-    let error = run("machinery", &folder.path().join("absent/data.csv"), None).unwrap_err();
+    let error = write("machinery", &folder.path().join("absent/data.csv"), None).unwrap_err();
     assert!(error.to_string().contains("absent/data.csv"), "{error}");
 }

@@ -5,6 +5,9 @@
 use nalgebra::{DMatrix, DVector};
 use wide::f64x2;
 
+/// Determinants below this may have lost digits to underflow.
+const LEAST_DETERMINANT: f64 = 1e-200;
+
 /// The autocovariances of `values` at lags 0 to `last_lag`. Each is divided by the number of values, which keeps the
 /// Yule–Walker matrix positive definite.
 pub(crate) fn autocovariances(values: &[f64], mean: f64, last_lag: usize) -> Vec<f64> {
@@ -15,20 +18,24 @@ pub(crate) fn autocovariances(values: &[f64], mean: f64, last_lag: usize) -> Vec
 /// The sums of products of deviations from `mean`, at lags 1 to `LAGS` (at least 2), in one pass.
 #[inline(always)]
 pub(crate) fn lagged_products<const LAGS: usize>(values: &[f64], mean: f64) -> [f64; LAGS] {
-    let (odd, pairs) = values.as_rchunks::<2>();
-    let mut previous = f64x2::from_array([0.0, odd.first().map_or(0.0, |first| first - mean)]);
-    let mut lagged = [f64x2::ZERO; LAGS];
-    lagged[0] = straddle(f64x2::ZERO, previous);
-    let mut sums = [f64x2::ZERO; LAGS];
-    for &pair in pairs {
-        let pair = f64x2::from_array(pair) - f64x2::splat(mean);
+    // Zeros before the start add nothing, and make the length a multiple of four.
+    let (head, fours) = values.as_rchunks::<4>();
+    let head: [f64; 4] = std::array::from_fn(|i| (i + head.len()).checked_sub(4).map_or(0.0, |i| head[i] - mean));
+    let (mut previous, mut lagged, mut sums) = (f64x2::ZERO, [f64x2::ZERO; LAGS], [f64x2::ZERO; LAGS]);
+    let mut take = |pair: f64x2| {
         lagged = std::array::from_fn(|k| match k {
             0 => straddle(previous, pair),
             1 => previous,
             _ => lagged[k - 2],
         });
-        sums = std::array::from_fn(|k| sums[k] + pair * lagged[k]);
+        sums = std::array::from_fn(|k| sums[k] + lagged[k] * pair);
         previous = pair;
+    };
+    take(f64x2::from_array([head[0], head[1]]));
+    take(f64x2::from_array([head[2], head[3]]));
+    for &[a, b, c, d] in fours {
+        take(f64x2::from_array([a, b]) - f64x2::splat(mean));
+        take(f64x2::from_array([c, d]) - f64x2::splat(mean));
     }
     sums.map(|sum| sum.to_array()[0] + sum.to_array()[1])
 }
@@ -90,4 +97,60 @@ pub(crate) fn levinson<const N: usize>(
         fit.noise *= 1.0 - reflection * reflection;
     }
     fit
+}
+
+/// Solves the Yule–Walker equations of order 4 in closed form, with one division where the recursion has four in a row.
+///
+/// The matrix looks the same from both ends, so the parts of the solution that are even and odd under reversal each
+/// solve a 2×2 system; the two lanes hold those. Covariances are multiplied, so they should be of roughly unit size.
+/// Gives `None` where the systems are singular or out of range.
+#[inline(always)]
+pub(crate) fn solve_order_four(variance: f64, lagged: &[f64; 4]) -> Option<Fit<4>> {
+    let &[c1, c2, c3, c4] = lagged;
+    let both = |a: f64, b: f64| f64x2::splat(a) + (f64x2::splat(b) ^ f64x2::from_array([0.0, -0.0]));
+    let (outer, cross, inner) = (both(variance, c3), both(c1, c2), both(variance, c1));
+    let (first, second) = (both(c1, c4), both(c2, c3));
+    let determinants = outer * inner - cross * cross;
+    if !determinants.simd_gt(f64x2::splat(LEAST_DETERMINANT)).all() {
+        return None;
+    }
+    let half = f64x2::splat(0.5) / determinants;
+    let [even_ends, odd_ends] = ((first * inner - second * cross) * half).to_array();
+    let [even_middle, odd_middle] = ((second * outer - first * cross) * half).to_array();
+    let [a, b, c, d] = [even_ends + odd_ends, even_middle + odd_middle, even_middle - odd_middle, even_ends - odd_ends];
+    Some(Fit { coefficients: [a, b, c, d], noise: variance - ((a * c1 + b * c2) + (c * c3 + d * c4)) })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn the_fast_fits_agree_with_the_matrix_form(values in prop::collection::vec(-9.0..9.0_f64, 10..60)) {
+            let mean = values.iter().sum::<f64>() / values.len() as f64;
+            let covariances = autocovariances(&values, mean, 4);
+            let exact = solve_yule_walker(&covariances, 4).unwrap();
+            let lagged = lagged_products::<4>(&values, mean).map(|sum| sum / values.len() as f64);
+            for fit in [levinson(covariances[0], &lagged, 4, |it| it), solve_order_four(covariances[0], &lagged).unwrap()] {
+                prop_assert!((DVector::from_row_slice(&fit.coefficients) - &exact).norm() < 1e-9);
+                prop_assert!((fit.noise - covariances[0] + exact.dot(&DVector::from_row_slice(&lagged))).abs() < 1e-9);
+            }
+        }
+    }
+
+    #[test]
+    fn the_order_of_a_known_model_is_found() {
+        use rand::{RngExt, SeedableRng};
+        let (mut random, mut values) = (rand::rngs::Xoshiro256PlusPlus::seed_from_u64(1), vec![0.0; 3]);
+        for i in 3..5000 {
+            values
+                .push(0.5 * values[i - 1] - 0.4 * values[i - 2] + 0.3 * values[i - 3] + random.random_range(-1.0..1.0));
+        }
+        assert_eq!(select_order(&values, 0.0, 9), 3);
+    }
 }

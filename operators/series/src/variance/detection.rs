@@ -29,6 +29,7 @@ pub struct Detection {
     least_rise: f64,
     /// A value at distance d from the mean of the others adds d² over this to the scatter: w / (w − 1).
     leverage: f64,
+    least_reach_squared: f64,
 }
 
 impl Detection {
@@ -39,11 +40,17 @@ impl Detection {
 
     pub(super) fn with_limit(window: usize, variance: f64) -> Self {
         let window = window as f64;
-        Self {
-            budget: window * variance,
-            least_rise: SAFE_DEVIATIONS_SQUARED / window,
-            leverage: window / (window - 1.0),
-        }
+        let (budget, least_rise) = (window * variance, SAFE_DEVIATIONS_SQUARED / window);
+        let leverage = window / (window - 1.0);
+        // What the budget leaves falls as the scatter grows, and the least rise climbs. The reach is least where they meet.
+        let least_reach_squared = leverage * budget * least_rise / (1.0 + least_rise);
+        Self { budget, least_rise, leverage, least_reach_squared }
+    }
+
+    /// The square of the distance from the mean within which a value is good, whatever the scatter.
+    #[inline(always)]
+    pub(super) fn least_reach_squared(&self) -> f64 {
+        self.least_reach_squared
     }
 
     /// Judges `value`, given the moments of the `window` − 1 values before it. Where the limit is 0 and those values

@@ -24,6 +24,8 @@ use self::window::Window;
 use crate::autoregression::select_order;
 use crate::{Pause, Repair, SeriesMethod};
 
+/// One more bad value in a row than this is a real change.
+const LONGEST_RUN: usize = 10;
 /// The highest order that [`Order::Auto`] chooses.
 const MAX_AUTO_ORDER: usize = 9;
 
@@ -52,6 +54,7 @@ pub struct Variance {
 pub struct VarianceState(Phase);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "a series is nearly always in the large phase")]
 enum Phase {
     /// The first window is filling. The limit on the variance is known, unless that window has to give it.
     Trusting {
@@ -68,8 +71,6 @@ struct Stages {
     repair: IterativeRepair,
     window: Window,
     ledger: Ledger,
-    /// The index of the next value.
-    next: u64,
 }
 
 impl Variance {
@@ -90,8 +91,7 @@ impl Variance {
             detection: Detection::with_limit(window, limit),
             repair: IterativeRepair { order, tolerance: self.settings.tolerance },
             window: Window::new(trusted, window - 1),
-            ledger: Ledger::default(),
-            next: window as u64,
+            ledger: Ledger::new(window),
         }
     }
 }
@@ -123,7 +123,7 @@ impl SeriesMethod for Variance {
 
     fn pause(&self, state: &mut VarianceState, pause: Pause, repairs: &mut Vec<Repair>) {
         if let (Phase::Cleaning(stages), Pause::Silence | Pause::End) = (&mut state.0, pause) {
-            stages.ledger.release(repairs);
+            stages.ledger.release(stages.window.history(), repairs);
         }
     }
 
@@ -137,36 +137,37 @@ impl SeriesMethod for Variance {
 
 impl Stages {
     fn clean(&mut self, mut values: &[f64], repairs: &mut Vec<Repair>) {
-        let detection = self.detection;
-        loop {
-            let (good, anomaly) = self.window.slide_until(values, |before, value| detection.judge(before, value));
-            if good > 0 {
-                self.ledger.end_run(repairs);
-                self.next += good as u64;
+        while !values.is_empty() {
+            values = self.window.admit(values);
+            while let Some(anomaly) = self.next_anomaly(repairs) {
+                if self.ledger.run_is_full() { self.follow_change(anomaly.value) } else { self.replace(anomaly) }
             }
-            let Some(anomaly) = anomaly else { return };
-            if self.ledger.run_is_full() {
-                self.follow_change(anomaly.value);
-            } else {
-                self.replace(anomaly);
-            }
-            self.next += 1;
-            values = &values[good + 1..];
         }
     }
 
+    /// Passes the waiting values up to the first bad one.
+    #[inline(always)]
+    fn next_anomaly(&mut self, repairs: &mut Vec<Repair>) -> Option<Anomaly> {
+        let (good, anomaly) = self.window.slide_while_good(&self.detection);
+        if good > 0 {
+            self.ledger.pass(good, self.window.history(), repairs);
+        }
+        anomaly
+    }
+
+    #[inline(always)]
     fn replace(&mut self, anomaly: Anomaly) {
-        let corrections = self.ledger.corrections(self.next, self.repair.order);
+        let corrections = self.ledger.corrections(self.window.history(), self.repair.order);
         let corrections = corrections.as_ref().map_or(&[][..], |corrections| corrections);
         let value = self.repair.repair(self.window.values(), corrections, &Candidate::new(anomaly));
-        self.ledger.hold(self.next, anomaly.value, value, self.repair.order);
-        self.window.slide(value);
+        self.ledger.hold(anomaly.value);
+        self.window.slide_with(value);
     }
 
     /// The bad values have lasted, so the series has really changed: the window gets them back as they came.
     #[cold]
     fn follow_change(&mut self, value: f64) {
-        self.window.slide(value);
+        self.window.slide_with(value);
         self.window.rewrite(std::iter::once(value).chain(self.ledger.revoke_run()));
     }
 }

@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::settings::{DEFAULT_ORDER, MAX_ORDER, check_order, check_tolerance};
-use super::{Candidate, Moments};
+use super::settings::{MAX_ORDER, check_order, check_tolerance};
+use super::{Anomaly, Candidate};
 use crate::InvalidSetting;
-use crate::autoregression::{lagged_products, levinson};
-use crate::extremes::confine;
+use crate::autoregression::{Fit, lagged_products, levinson, solve_order_four};
+use crate::extremes::{confine, larger};
 
 /// Estimates usually settle in two to four rounds. This ends those that swing between the AR and the ARX forecast.
 const MAX_ROUNDS: usize = 20;
@@ -39,20 +39,39 @@ impl IterativeRepair {
     /// `before` holds the repaired values that the bad one was judged against, oldest first. `corrections` tells what
     /// repair added to each of them, newest first; it may leave out the zeros at its end.
     pub fn repair(&self, before: &[f64], corrections: &[f64], candidate: &Candidate) -> f64 {
-        // A literal order lets the compiler unroll the recursion and keep it in registers.
         match self.order.min(before.len()) {
-            DEFAULT_ORDER => self.iterate::<DEFAULT_ORDER>(DEFAULT_ORDER, before, corrections, candidate),
-            order @ ..DEFAULT_ORDER => self.iterate::<DEFAULT_ORDER>(order, before, corrections, candidate),
-            order => self.iterate::<MAX_ORDER>(order, before, corrections, candidate),
+            4 => self.iterate(4, before, corrections, candidate, |variance, lagged| {
+                solve_order_four(variance, lagged).unwrap_or_else(|| recurse(variance, lagged, 4))
+            }),
+            order @ ..4 => self.iterate_by_recursion::<4>(order, before, corrections, candidate),
+            order => self.iterate_by_recursion::<MAX_ORDER>(order, before, corrections, candidate),
         }
     }
 
+    #[inline(never)]
+    fn iterate_by_recursion<const N: usize>(
+        &self,
+        order: usize,
+        before: &[f64],
+        corrections: &[f64],
+        candidate: &Candidate,
+    ) -> f64 {
+        self.iterate::<N>(order, before, corrections, candidate, |variance, lagged| recurse(variance, lagged, order))
+    }
+
     #[inline(always)]
-    fn iterate<const N: usize>(&self, order: usize, before: &[f64], corrections: &[f64], candidate: &Candidate) -> f64 {
-        let window = OpenWindow::<N>::new(before, candidate.anomaly.before, order);
+    fn iterate<const N: usize>(
+        &self,
+        order: usize,
+        before: &[f64],
+        corrections: &[f64],
+        candidate: &Candidate,
+        solve: impl Fn(f64, &[f64; N]) -> Fit<N>,
+    ) -> f64 {
+        let window = OpenWindow::<N>::new(before, &candidate.anomaly, order);
         let mut estimate = candidate.value;
         for _ in 0..MAX_ROUNDS {
-            let ar = window.forecast(estimate, order);
+            let ar = window.forecast(estimate, &solve);
             // ARX supposes that this error is like the last ones. After an unrelated spike it is not, and lands far off.
             let arx = mean_correction(&ar.coefficients, corrections)
                 .map(|correction| candidate.anomaly.value + correction)
@@ -65,6 +84,11 @@ impl IterativeRepair {
         }
         estimate
     }
+}
+
+#[inline(never)]
+fn recurse<const N: usize>(variance: f64, lagged: &[f64; N], order: usize) -> Fit<N> {
+    levinson(variance, lagged, order, |reflection| reflection)
 }
 
 /// The mean correction of the repaired values that the model looks back on, weighted by how much it heeds each.
@@ -81,17 +105,33 @@ fn mean_correction(coefficients: &[f64], corrections: &[f64]) -> Option<f64> {
 
 /// A window whose newest value is still open.
 ///
-/// Its autocovariances are quadratics in z, that value's deviation from the mean of the others. So the values are read
-/// once, however many estimates are tried. With w values, w times the autocovariance at lag k ≥ 1 is
-/// `products + slopes·z − k·(z/w)²`.
+/// Its sums of lagged products are quadratics in z, that value's deviation from the mean of the others. So the values
+/// are read once, however many estimates are tried.
 struct OpenWindow<const N: usize> {
-    others: Moments,
+    /// The mean of the others.
+    mean: f64,
     /// 1/w.
     share: f64,
+    /// The sums are counted in this unit, the square of the largest z, to keep their products within range.
+    unit: f64,
     /// Deviations of the newest of the others from their mean, newest first.
     recent: [f64; N],
-    products: [f64; N],
-    slopes: [f64; N],
+    squares: Quadratic,
+    lagged: [Quadratic; N],
+}
+
+#[derive(Clone, Copy, Default)]
+struct Quadratic {
+    constant: f64,
+    slope: f64,
+    curvature: f64,
+}
+
+impl Quadratic {
+    #[inline(always)]
+    fn at(self, z: f64) -> f64 {
+        (self.constant + self.slope * z) + self.curvature * (z * z)
+    }
 }
 
 struct Forecast<const N: usize> {
@@ -103,30 +143,38 @@ struct Forecast<const N: usize> {
 
 impl<const N: usize> OpenWindow<N> {
     #[inline(always)]
-    fn new(before: &[f64], others: Moments, order: usize) -> Self {
-        let share = 1.0 / (before.len() + 1) as f64;
-        let (mut recent, mut slopes) = ([0.0; N], [0.0; N]);
-        // The new value moves the mean. That would cancel out, but for the values at both ends that a lag leaves unpaired.
+    fn new(before: &[f64], anomaly: &Anomaly, order: usize) -> Self {
+        let (mean, share) = (anomaly.before.mean, 1.0 / (before.len() + 1) as f64);
+        let unit = larger(anomaly.reach_squared, f64::MIN_POSITIVE);
+        let per_unit = 1.0 / unit;
+        let products = lagged_products::<N>(before, mean);
+        let (mut recent, mut lagged) = ([0.0; N], [Quadratic::default(); N]);
+        // The new value moves the mean. That cancels out, but for the values at both ends that a lag leaves unpaired.
         let mut unpaired = 0.0;
         for k in 0..order {
-            recent[k] = before[before.len() - 1 - k] - others.mean;
-            unpaired += before[k] - others.mean;
-            slopes[k] = recent[k] + unpaired * share;
+            recent[k] = before[before.len() - 1 - k] - mean;
+            unpaired += before[k] - mean;
+            lagged[k] = Quadratic {
+                constant: products[k] * per_unit,
+                slope: (recent[k] + unpaired * share) * per_unit,
+                curvature: -((k + 1) as f64) * (share * share * per_unit),
+            };
             unpaired += recent[k];
         }
-        Self { others, share, recent, products: lagged_products(before, others.mean), slopes }
+        let squares =
+            Quadratic { constant: anomaly.before.scatter * per_unit, slope: 0.0, curvature: (1.0 - share) * per_unit };
+        Self { mean, share, unit, recent, squares, lagged }
     }
 
     /// Fits the window with `newest` in it, and forecasts that value from the others.
     #[inline(always)]
-    fn forecast(&self, newest: f64, order: usize) -> Forecast<N> {
-        let z = newest - self.others.mean;
+    fn forecast(&self, newest: f64, solve: impl Fn(f64, &[f64; N]) -> Fit<N>) -> Forecast<N> {
+        let z = newest - self.mean;
+        let Fit { coefficients, noise } = solve(self.squares.at(z), &std::array::from_fn(|k| self.lagged[k].at(z)));
         let shift = z * self.share;
-        let scatter = self.others.scatter + z * (z - shift);
-        let lagged = std::array::from_fn(|k| self.products[k] + self.slopes[k] * z - (k + 1) as f64 * shift * shift);
-        let fit = levinson::<N>(scatter, &lagged, order, |reflection| reflection);
-        let value =
-            (0..order).fold(self.others.mean + shift, |sum, k| sum + fit.coefficients[k] * (self.recent[k] - shift));
-        Forecast { value, noise: fit.noise * self.share, coefficients: fit.coefficients }
+        let term = |k: usize| coefficients[k] * (self.recent[k] - shift);
+        // Terms are added in pairs, which halves the chain of sums that the next round waits for.
+        let value = (0..N / 2).fold(self.mean + shift, |sum, k| sum + (term(k) + term(N - 1 - k)));
+        Forecast { value, noise: noise * (self.unit * self.share), coefficients }
     }
 }

@@ -8,9 +8,8 @@ use crate::InvalidSetting;
 
 /// Fewer values give no usable variance.
 const MIN_WINDOW: usize = 8;
-/// A series keeps 12 bytes for each value of its window, and each repair reads the whole window.
+/// A series keeps 10 bytes for each value of its window, and each repair reads the whole window.
 const MAX_WINDOW: usize = 100_000;
-pub(super) const DEFAULT_ORDER: usize = 4;
 /// Models are fitted in arrays of this size.
 pub(super) const MAX_ORDER: usize = 16;
 /// Lets a window of 100 pass a value 10,000 deviations out, so more would only turn the method off.
@@ -55,14 +54,7 @@ pub struct VarianceBuilder {
 
 impl Default for VarianceBuilder {
     fn default() -> Self {
-        Self {
-            window: 100,
-            order: Order::Fixed(DEFAULT_ORDER),
-            tolerance: 0.1,
-            lambda: 1.2,
-            variance: None,
-            past_variance: None,
-        }
+        Self { window: 100, order: Order::Fixed(4), tolerance: 0.1, lambda: 1.2, variance: None, past_variance: None }
     }
 }
 
