@@ -1,0 +1,163 @@
+//! Runs the program in a directory of its own.
+
+mod crash;
+mod running;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Once;
+
+pub use running::{Ended, Running, free_ports, wait_until};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
+pub const DESILT: &str = env!("CARGO_BIN_EXE_desilt");
+
+/// A file among the outside data, whose directory `DESILT_DATA` names.
+pub fn outside(path: &str) -> String {
+    format!("{}/{path}", std::env::var("DESILT_DATA").expect("DESILT_DATA names the directory of outside data"))
+}
+
+pub fn example(name: &str) -> PathBuf {
+    static BUILT: Once = Once::new();
+    let directory = Path::new(DESILT).parent().unwrap();
+    BUILT.call_once(|| {
+        let profile = directory.file_name().unwrap().to_str().unwrap().replace("debug", "dev");
+        let mut build = Command::new(env!("CARGO"));
+        build.args(["build", "--quiet", "--workspace", "--examples", "--profile", &profile]).current_dir(PROJECT);
+        assert!(build.status().unwrap().success());
+    });
+    directory.join("examples").join(name)
+}
+
+pub struct Scratch {
+    directory: TempDir,
+    program: PathBuf,
+}
+
+impl Scratch {
+    pub fn new() -> Self {
+        Self { directory: tempfile::tempdir().unwrap(), program: DESILT.into() }
+    }
+
+    /// With `log.csv`, a dirty log of so many rows.
+    pub fn with_log(rows: usize) -> Self {
+        let scratch = Self::new();
+        scratch.ok(&format!("generate machinery --rows {rows} --machines 7 -o log.csv --truth truth.csv"));
+        scratch
+    }
+
+    /// From now on, runs another program.
+    pub fn running(self, program: impl Into<PathBuf>) -> Self {
+        Self { program: program.into(), ..self }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> &Self {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+        self
+    }
+
+    /// Copies a directory of the project here, under the same name.
+    pub fn copy_in(&self, directory: &str) -> &Self {
+        for entry in fs::read_dir(Path::new(PROJECT).join(directory)).unwrap().map(Result::unwrap) {
+            let name = format!("{directory}/{}", entry.file_name().display());
+            if entry.path().is_dir() {
+                self.copy_in(&name)
+            } else {
+                self.write(&name, fs::read(entry.path()).unwrap())
+            };
+        }
+        self
+    }
+
+    pub fn bytes(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap_or_else(|cause| panic!("{name}: {cause}"))
+    }
+
+    pub fn text(&self, name: &str) -> String {
+        String::from_utf8(self.bytes(name)).unwrap()
+    }
+
+    pub fn json(&self, name: &str) -> Value {
+        serde_json::from_slice(&self.bytes(name)).unwrap()
+    }
+
+    /// The rows of a CSV file, without its header.
+    pub fn rows(&self, name: &str) -> Vec<Vec<String>> {
+        let mut reader = csv::Reader::from_path(self.path(name)).unwrap();
+        reader.records().map(|row| row.unwrap().iter().map(str::to_owned).collect()).collect()
+    }
+
+    /// The names in a directory, sorted.
+    pub fn list(&self, directory: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(directory)).into_iter().flatten().flatten();
+        let mut names: Vec<_> = entries.map(|entry| entry.file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    pub fn command_of(&self, program: impl AsRef<Path>, arguments: &str) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.args(shlex::split(arguments).unwrap()).current_dir(self.directory.path());
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub fn command(&self, arguments: &str) -> Command {
+        self.command_of(&self.program, arguments)
+    }
+
+    /// Starts the program, with a pipe for its standard input.
+    pub fn start(&self, arguments: &str) -> Running {
+        Running::start(self.command(arguments).stdin(Stdio::piped()))
+    }
+
+    pub fn run(&self, arguments: &str) -> Ended {
+        Running::start(&mut self.command(arguments)).wait()
+    }
+
+    #[track_caller]
+    pub fn ok(&self, arguments: &str) -> Ended {
+        self.run(arguments).succeeded()
+    }
+
+    #[track_caller]
+    pub fn pipe(&self, arguments: &str, input: impl AsRef<[u8]>) -> Ended {
+        let mut running = self.start(arguments);
+        running.send(input);
+        running.wait().succeeded()
+    }
+
+    /// Runs shell commands in which `desilt` is the program under test.
+    #[track_caller]
+    pub fn shell(&self, script: &str) -> Ended {
+        let path = format!("{}:{}", Path::new(DESILT).parent().unwrap().display(), std::env::var("PATH").unwrap());
+        Running::start(self.command_of("bash", "-e -o pipefail -c").arg(script).env("PATH", path)).wait()
+    }
+
+    /// Checks that the outputs do not depend on workers, processes or chunks.
+    #[track_caller]
+    pub fn assert_same_on_any_workers(&self, arguments: &str, outputs: &[&str]) {
+        let run = |flags: &str| {
+            self.ok(&format!("{arguments} {flags}"));
+            outputs.iter().map(|output| self.bytes(output)).collect::<Vec<_>>()
+        };
+        let expected = run("-w 1");
+        assert!(expected.iter().all(|output| output.len() > 30), "an output is nearly empty");
+        for flags in [
+            "-w 2 --chunk-bytes 9000",
+            "-w 5 --chunk-bytes 20000",
+            "-w 1 --processes 2 --chunk-bytes 30000",
+            "-w 2 --processes 3 --chunk-bytes 10000",
+        ] {
+            assert!(run(flags) == expected, "the outputs differ with {flags}");
+        }
+    }
+}
