@@ -5,6 +5,10 @@ use std::process::ExitCode;
 use clap::Parser;
 use desilt::{clean, generate};
 
+/// Rounds allocate and free columns across threads, which the system's allocator returns to the kernel each time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A dataflow engine that cleans dirty sensor streams
 #[derive(Parser)]
 #[command(version)]

@@ -104,7 +104,7 @@ impl Cleaning {
             (gap, _) => gap.map_or(Gaps::Auto, Gaps::Over),
         };
         let column = |&index: &usize| {
-            let column = Column::new(index, &names[index]);
+            let column = Column::new(index);
             match ranges.iter().filter(|(ranged, _)| *ranged == index).collect::<Vec<_>>()[..] {
                 [] => Ok(column),
                 [(_, range)] => Ok(column.range(range.low..=range.high)),

@@ -82,6 +82,9 @@ impl<'a, Out> Context<'a, Out> {
     }
 
     /// Replaces a cell of the table. For batch operators only.
+    ///
+    /// A job counts such cells as `values_repaired`, `repaired_by_column.NAME` and `repaired_by_reason.REASON`.
+    #[inline]
     pub fn patch(&mut self, patch: Patch) {
         self.effects.patches.push(patch);
     }

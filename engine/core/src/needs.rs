@@ -24,12 +24,30 @@ pub struct Needs(pub(crate) Wanted);
 pub struct Wanted {
     /// The columns to read as numbers.
     pub numbers: Vec<usize>,
-    /// The columns to read as text; `None` is the name of the input.
-    pub texts: Vec<Option<usize>>,
+    /// The columns to read as text.
+    pub texts: Vec<Text>,
     /// Whether each key has a watermark of its own.
     pub clock_per_key: bool,
     /// Which of `texts` moves a row's time, and how.
     pub shift: Option<(usize, TimeShift)>,
+}
+
+/// What a text column holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Text {
+    /// The cells of this column.
+    Cell(usize),
+    /// The same, but empty where they stand for a missing value.
+    Present(usize),
+    /// The name of the row's file.
+    InputName,
+}
+
+impl Text {
+    /// The table's column that it reads.
+    pub fn column(self) -> Option<usize> {
+        if let Self::Cell(column) | Self::Present(column) = self { Some(column) } else { None }
+    }
 }
 
 impl From<Needs> for Wanted {
@@ -52,13 +70,19 @@ impl Needs {
 
     /// Adds the next text column.
     pub fn text(mut self, column: usize) -> Self {
-        self.0.texts.push(Some(column));
+        self.0.texts.push(Text::Cell(column));
+        self
+    }
+
+    /// Adds the next text column, in which `NA` and other words for a missing value read as empty.
+    pub fn text_unless_missing(mut self, column: usize) -> Self {
+        self.0.texts.push(Text::Present(column));
         self
     }
 
     /// Adds, as the next text column, the name of the file that the row came from, without its extensions.
     pub fn input_name(mut self) -> Self {
-        self.0.texts.push(None);
+        self.0.texts.push(Text::InputName);
         self
     }
 

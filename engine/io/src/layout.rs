@@ -89,6 +89,12 @@ impl Layout {
         })
     }
 
+    /// Whether a cell of this column is blank, or says that it has no value.
+    pub(crate) fn is_missing(&self, column: usize, cell: &str) -> bool {
+        let is_marker = || self.numbers[column].read(cell.as_bytes()).is_some_and(|(value, _)| self.missing.has_number(value));
+        self.missing.has_text(cell.as_bytes()) || !self.missing.tokens().is_empty() && is_marker()
+    }
+
     pub(crate) fn syntax(&self) -> Syntax {
         Syntax::new(self.dialect, self.schema.names())
     }
@@ -121,5 +127,5 @@ fn spell_out(bytes: &[u8]) -> String {
 
 /// The inverse of [`decode`].
 pub(crate) fn encode<'a>(encoding: &'static Encoding, text: &'a str) -> Cow<'a, [u8]> {
-    if encoding.is_ascii_compatible() { encoding.encode(text).0 } else { text.as_bytes().into() }
+    if encoding != UTF_8 && encoding.is_ascii_compatible() { encoding.encode(text).0 } else { text.as_bytes().into() }
 }

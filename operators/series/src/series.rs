@@ -76,17 +76,12 @@ pub enum Reason {
 impl Reason {
     /// The word for it in a repairs file.
     pub fn name(self) -> &'static str {
-        &self.count()["repaired_by_reason.".len()..]
-    }
-
-    /// The name under which such repairs are counted.
-    pub(crate) fn count(self) -> &'static str {
         match self {
-            Self::Spike => "repaired_by_reason.spike",
-            Self::Run => "repaired_by_reason.run",
-            Self::Variance => "repaired_by_reason.variance",
-            Self::Range => "repaired_by_reason.range",
-            Self::Missing => "repaired_by_reason.missing",
+            Self::Spike => "spike",
+            Self::Run => "run",
+            Self::Variance => "variance",
+            Self::Range => "range",
+            Self::Missing => "missing",
         }
     }
 }

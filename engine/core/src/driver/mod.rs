@@ -26,5 +26,5 @@ pub use track::Lateness;
 
 pub use crate::columns::{Columns, NumberColumn, TextColumn};
 pub use crate::key::{KEY_GROUPS, KEY_SEPARATOR, key_group, key_worker};
-pub use crate::needs::Wanted;
+pub use crate::needs::{Text, Wanted};
 pub use crate::time::TIMESTAMP_NAME;

@@ -214,7 +214,7 @@ impl Opened {
             let mut splitter = syntax.split(whole);
             let rows = splitter.by_ref().filter(|record| record.kind != Kind::Blank).take(SAMPLE_ROWS).count();
             if rows == SAMPLE_ROWS || *ended || buffer.len() >= SAMPLE_BYTES {
-                return Ok(whole[..splitter.position()].to_vec());
+                return Ok(whole[..splitter.offset()].to_vec());
             }
             self.stream.fill(SAMPLE_BYTES.min(buffer.len() * 2 + MAX_RECORD_BYTES))?;
         }

@@ -1,7 +1,9 @@
 //! From named inputs to chunks, and from a chunk to columns or typed records.
 
+mod cells;
 mod chunks;
 mod input;
+mod keys;
 mod parser;
 mod row;
 mod stream;
@@ -10,6 +12,7 @@ mod tests;
 
 pub use chunks::{Chunk, Chunks};
 pub use input::{Description, Input};
-pub(crate) use parser::shown;
-pub use parser::{Cells, ParsedChunk, Parser};
+pub use cells::Cells;
+pub(crate) use cells::shown;
+pub use parser::{ParsedChunk, Parser};
 pub use row::RowReader;

@@ -8,7 +8,7 @@ use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, MapAccess, Visitor};
 use serde::forward_to_deserialize_any;
 
-use super::parser::shown;
+use super::shown;
 use crate::value::TimeReader;
 use crate::{Cells, Layout};
 

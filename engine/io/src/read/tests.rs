@@ -158,3 +158,29 @@ fn rows_read_as_a_type_by_column_name() {
         Ok(Err("column \"Engine Speed\": \"fast\" is not a number".into()))
     );
 }
+
+proptest::proptest! {
+    #![proptest_config(proptest::prelude::ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn plain_lines_read_by_column_as_they_do_by_row(
+        rows in proptest::collection::vec("[0-9]{1,12}, ?[a-c]{0,17},(-?[0-9]{0,3}\\.?[0-9]{0,2}|NA|1e3| 7)", 0..900),
+        faults in proptest::collection::vec((0..9000_usize, "[,\"\r\n x]{1,3}"), 0..3),
+        end in "\r?\n",
+        flags in "(--key k|--key k,v)? (--time t --time-format ms)? (--na 7)?",
+    ) {
+        use desilt_core::driver::Text;
+        let (input, _directory) = open(&[b"t,k,v\n1,a,1.5\n2,b,2.5\n"], &flags).unwrap();
+        let mut text = rows.join(&end);
+        faults.iter().for_each(|(at, fault)| text.insert_str(text.len().min(*at), fault));
+        let chunk = crate::Chunk { text: text.into(), ..Default::default() };
+        let wanted = Wanted { numbers: vec![2, 0], texts: vec![Text::Cell(1), Text::Present(2)], ..Wanted::default() };
+        let mut parser = Parser::new(Arc::new(input.description().layout.clone()), wanted).unwrap();
+        let [by_column, by_row] = [parser.parse(&chunk), parser.parse_with(&chunk, |_| Ok(Ok(())))].map(|read| {
+            let crate::ParsedChunk { parsed, starts, malformed } = read.unwrap();
+            let keys: Vec<_> = (0..parsed.key_of_row.len()).map(|index| parsed.key(index)).collect();
+            format!("{keys:?} {:?} {starts:?} {malformed:?}", parsed.columns)
+        });
+        proptest::prop_assert_eq!(by_column, by_row);
+    }
+}

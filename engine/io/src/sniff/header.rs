@@ -314,7 +314,7 @@ fn split(text: &[u8], start: usize, delimiter: u8, count: usize) -> Vec<Line> {
             let line = line.strip_prefix(b"\"").unwrap_or(line);
             leading &= line.starts_with(b"#") || line.starts_with(b"//");
             let cells = if record.kind == Kind::Row { splitter.cells().to_vec() } else { Vec::new() };
-            lines.push(Line { span: record.span, next: splitter.position(), cells, comment: leading });
+            lines.push(Line { span: record.span, next: splitter.offset(), cells, comment: leading });
         }
     }
     lines

@@ -1,6 +1,7 @@
 //! Where records and cells begin and end. Nothing here looks at what a cell means.
 
 mod delimited;
+mod grid;
 pub(crate) mod json;
 mod marks;
 mod splitter;
@@ -11,7 +12,8 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-pub(crate) use splitter::{Fault, Kind, Syntax};
+pub(crate) use grid::Grid;
+pub(crate) use splitter::{Fault, Kind, Splitter, Syntax};
 
 /// The longest record, in bytes. It bounds what one unclosed quote or endless line can cost.
 pub const MAX_RECORD_BYTES: usize = 1 << 20;

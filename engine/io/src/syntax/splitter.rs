@@ -105,7 +105,7 @@ impl Splitter<'_> {
     }
 
     /// Where the next record starts.
-    pub fn position(&self) -> usize {
+    pub fn offset(&self) -> usize {
         self.at
     }
 

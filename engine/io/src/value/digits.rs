@@ -35,6 +35,14 @@ impl Digits {
         Some(Self { negative, whole, decimals: decimals.unwrap_or(0) })
     }
 
+    /// The digits of a value that has no more than so many decimals, if they are few enough to be exact.
+    #[inline]
+    pub fn of(value: f64, decimals: u8) -> Option<Self> {
+        let scaled = value.abs() * POWERS_OF_TEN.get(usize::from(decimals))?;
+        let digits = Self { negative: value < 0.0, whole: ((scaled + 0.5) as i64).cast_unsigned(), decimals };
+        (scaled < 1e15 && digits.value() == value).then_some(digits)
+    }
+
     /// The nearest `f64`: both operands are exact, and division rounds correctly.
     #[inline(always)]
     pub fn value(self) -> f64 {

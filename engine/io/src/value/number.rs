@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
+use super::Digits;
+
 /// Larger numbers count as missing, so that an operator can square and sum any that it gets.
 const GREATEST: f64 = 1e100;
 
@@ -53,7 +55,28 @@ impl NumberStyle {
     }
 
     /// A number with at most `decimals` decimals, in this style.
-    pub fn write(&self, value: f64, decimals: u8) -> String {
+    #[inline]
+    pub fn write(&self, value: f64, decimals: u8, out: &mut String) {
+        let Some(Digits { negative, mut whole, mut decimals }) = Digits::of(value, decimals).filter(|_| self.grouper.is_none()) else {
+            return out.push_str(&self.spell(value, decimals));
+        };
+        while decimals > self.least_decimals && whole.is_multiple_of(10) {
+            (whole, decimals) = (whole / 10, decimals - 1);
+        }
+        let (mut buffer, decimals) = (itoa::Buffer::new(), usize::from(decimals));
+        let digits = buffer.format(whole);
+        let (before, after) = digits.split_at(digits.len().saturating_sub(decimals));
+        out.extend(negative.then_some('-'));
+        out.push_str(if before.is_empty() { "0" } else { before });
+        if decimals > 0 {
+            out.push(self.mark.into());
+            out.extend(std::iter::repeat_n('0', decimals - after.len()));
+            out.push_str(after);
+        }
+    }
+
+    /// As [`write`](Self::write), for any number and style.
+    fn spell(&self, value: f64, decimals: u8) -> String {
         let shortest = Some(value.abs().to_string()).filter(|text| decimals_of(text) <= decimals);
         let text = shortest.unwrap_or_else(|| format!("{:.*}", usize::from(decimals), value.abs()));
         let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
@@ -201,8 +224,20 @@ mod tests {
     #[test]
     fn writes_enough_digits_and_no_more() {
         let fixed = NumberStyle { grouper: Some('.'), least_decimals: 2, ..comma() };
-        assert_eq!(fixed.write(-1234.5, 3), "-1.234,50");
-        assert_eq!(NumberStyle::default().write(12.0004, 3), "12");
-        assert_eq!(NumberStyle::default().write(-0.004, 2), "0");
+        assert_eq!(fixed.spell(-1234.5, 3), "-1.234,50");
+        assert_eq!(NumberStyle::default().spell(12.0004, 3), "12");
+        assert_eq!(NumberStyle::default().spell(-0.004, 2), "0");
+    }
+
+    proptest::proptest! {
+        #![proptest_config(proptest::prelude::ProptestConfig { cases: 4000, rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn the_quick_writer_agrees_with_the_general_one(digits in -3000..3000, power in -8..14, decimals in 0..18_u8, least_decimals in 0..4_u8) {
+            let (style, mut quick) = (NumberStyle { least_decimals, ..NumberStyle::default() }, String::new());
+            let value = format!("{digits}e{power}").parse().unwrap();
+            style.write(value, decimals, &mut quick);
+            proptest::prop_assert_eq!(quick, style.spell(value, decimals));
+        }
     }
 }

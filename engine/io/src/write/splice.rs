@@ -80,6 +80,11 @@ impl Splicer {
         Ok(Self { syntax: layout.syntax(), layout, columns, raw_names })
     }
 
+    /// The name of one of the operator's number columns.
+    pub fn name(&self, column: usize) -> &str {
+        &self.layout.schema.names()[self.columns[column]]
+    }
+
     /// All that comes before the first row.
     pub fn head(&self) -> Vec<u8> {
         let Some((end, delimiter)) = self.layout.header_end else { return self.layout.head.clone() };
@@ -94,13 +99,14 @@ impl Splicer {
 
     /// The chunk's text with `patches` in it, which are of its rows and sorted by row. Appends a line for each to
     /// `repairs`.
-    pub fn apply(&self, held: HeldChunk, patches: &[Patch], mut repairs: Option<&mut Vec<u8>>) -> Vec<u8> {
+    pub fn apply(&self, held: HeldChunk, patches: &[&Patch], mut repairs: Option<&mut Vec<u8>>) -> Vec<u8> {
         if patches.is_empty() && self.raw_names.is_empty() {
             return held.chunk.text;
         }
         let (text, encoding) = (&held.chunk.text[..], self.layout.encoding());
         let (mut out, mut copied) = (Vec::with_capacity(text.len() + text.len() / 64), 0);
-        let (mut splitter, mut edits) = (self.syntax.split(text), Vec::new());
+        // Each edit is a span of the text, and the range of `written` to put there.
+        let (mut splitter, mut edits, mut written, mut number) = (self.syntax.split(text), Vec::new(), Vec::new(), String::new());
         let (mut patches, mut row) = (patches, held.rows_before);
         loop {
             row = if self.raw_names.is_empty() { patches.first().map_or(u64::MAX, |patch| patch.row) } else { row + 1 };
@@ -114,19 +120,26 @@ impl Splicer {
             let cells = Cells { layout: &self.layout, encoding, text, spans: splitter.cells() };
             for patch in own {
                 let column = self.columns[patch.column];
-                let number = patch.value.map(|value| self.layout.numbers[column].write(value, patch.decimals));
-                edits.push(self.replace(cells, record.span, column, number.as_deref()));
+                let start = written.len();
+                number.clear();
+                patch.value.inspect(|&value| self.layout.numbers[column].write(value, patch.decimals, &mut number));
+                edits.push((self.replace(cells, record.span, column, patch.value.map(|_| &*number), &mut written), start..written.len()));
                 if let Some(repairs) = repairs.as_deref_mut() {
-                    self.list(cells, patch, number.unwrap_or_default(), repairs);
+                    self.list(cells, patch, &number, repairs);
                 }
             }
-            edits.extend((!self.raw_names.is_empty()).then(|| self.raw_copies(cells, record.span)));
+            if !self.raw_names.is_empty() {
+                let ((span, copies), start) = (self.raw_copies(cells, record.span), written.len());
+                written.extend(copies);
+                edits.push((span, start..written.len()));
+            }
             edits.sort_by_key(|(span, _)| span.start);
             for (span, bytes) in edits.drain(..) {
                 out.extend_from_slice(&text[copied..span.start]);
-                out.extend_from_slice(&bytes);
+                out.extend_from_slice(&written[bytes]);
                 copied = span.end;
             }
+            written.clear();
         }
         out.extend_from_slice(&text[copied..]);
         out
@@ -146,7 +159,7 @@ impl Splicer {
         rejects.into_iter().map(describe).collect()
     }
 
-    fn list(&self, cells: Cells<'_>, patch: &Patch, repaired: String, out: &mut Vec<u8>) {
+    fn list(&self, cells: Cells<'_>, patch: &Patch, repaired: &str, out: &mut Vec<u8>) {
         let column = self.columns[patch.column];
         let line: [Cow<'_, str>; 7] = [
             patch.row.to_string().into(),
@@ -160,8 +173,9 @@ impl Splicer {
         write_row(out, b',', line);
     }
 
-    /// What to put where, for a cell to hold `number`. Its padding and quotes stay.
-    fn replace(&self, cells: Cells<'_>, record: Span, column: usize, number: Option<&str>) -> (Span, Vec<u8>) {
+    /// Appends what makes a cell hold `number`, and gives where to put it. The cell's padding and quotes stay.
+    #[inline]
+    fn replace(&self, cells: Cells<'_>, record: Span, column: usize, number: Option<&str>, out: &mut Vec<u8>) -> Span {
         let whole = cells.spans[column];
         let cell = &cells.text[whole.range()];
         let end = whole.start + cell.trim_ascii_end().len();
@@ -177,15 +191,19 @@ impl Splicer {
             (Dialect::Delimited(delimiter), None) if delimiter == b' ' || cells.spans.len() == 1 => ("NA", was_quoted),
             (Dialect::Delimited(_), None) => ("", was_quoted),
             (Dialect::Delimited(delimiter), Some(number)) => {
-                (number, was_quoted || number.as_bytes().contains(&delimiter))
+                (number, was_quoted || number.bytes().any(|byte| byte == delimiter))
             }
         };
-        let quote: &[u8] = if quoted { b"\"" } else { b"" };
-        let bytes = [quote, &encode(cells.encoding, written), quote].concat();
+        let start = out.len();
+        out.extend(quoted.then_some(b'"'));
+        out.extend_from_slice(&encode(cells.encoding, written));
+        out.extend(quoted.then_some(b'"'));
         if self.layout.dialect == Dialect::JsonLines && cell.is_empty() {
-            return (object_end(cells.text, record), member(cells, &self.layout.schema.names()[column], &bytes));
+            let value = out.split_off(start);
+            out.extend(member(cells, &self.layout.schema.names()[column], &value));
+            return object_end(cells.text, record);
         }
-        (span, bytes)
+        span
     }
 
     fn raw_copies(&self, cells: Cells<'_>, record: Span) -> (Span, Vec<u8>) {

@@ -32,10 +32,39 @@ impl Splice {
         Self { splicer, waiting: VecDeque::new() }
     }
 
+    fn count(&self, patches: &[&Patch], turn: &mut Turn) {
+        let (mut columns, mut reasons) = (Vec::new(), Vec::<(&str, u64)>::new());
+        for patch in patches {
+            columns.resize(columns.len().max(patch.column + 1), 0);
+            columns[patch.column] += 1;
+            match reasons.iter_mut().find(|(reason, _)| std::ptr::eq(*reason, &*patch.reason) || *reason == patch.reason) {
+                Some((_, count)) => *count += 1,
+                None => reasons.push((&patch.reason, 1)),
+            }
+        }
+        let counts = &mut turn.report.counts;
+        for (column, count) in columns.into_iter().enumerate().filter(|&(_, count)| count > 0) {
+            counts.add("values_repaired", count);
+            counts.add(&format!("repaired_by_column.{}", self.splicer.name(column)), count);
+        }
+        reasons.into_iter().for_each(|(reason, count)| counts.add(&format!("repaired_by_reason.{reason}"), count));
+    }
+
     fn holder(&mut self, row: u64) -> &mut Waiting {
         let place = self.waiting.partition_point(|waiting| waiting.held.last_row() < row);
         &mut self.waiting[place]
     }
+}
+
+/// By row and column. Of two patches for one cell, the later stands.
+fn in_order(patches: &[Patch], rows_before: u64) -> Vec<&Patch> {
+    // Words sort several times faster than patches. A chunk has under 2²² rows, and a table under 2¹⁴ columns.
+    const PLACE_BITS: u32 = 28;
+    let word = |(place, patch): (u64, &Patch)| ((patch.row - rows_before) << 14 | patch.column as u64) << PLACE_BITS | place;
+    let mut words: Vec<u64> = (0..).zip(patches).map(word).collect();
+    words.sort_unstable();
+    let cells = words.chunk_by(|a, b| a >> PLACE_BITS == b >> PLACE_BITS);
+    cells.map(|cell| &patches[(cell[cell.len() - 1] % (1 << PLACE_BITS)) as usize]).collect()
 }
 
 impl Stage for Splice {
@@ -49,14 +78,12 @@ impl Stage for Splice {
         }
         let (mut chunks, mut lists, mut rejected) = (Vec::new(), Vec::new(), Vec::new());
         while let Some(waiting) = self.waiting.pop_front_if(|waiting| waiting.held.last_row() < next_row) {
-            let Waiting { index, held, mut patches, mut rejects } = waiting;
+            let Waiting { index, held, patches, mut rejects } = waiting;
+            let patches = in_order(&patches, held.rows_before);
+            self.count(&patches, turn);
             rejects.sort_by_key(|reject| reject.row);
             rejected.append(&mut self.splicer.describe(&held, rejects));
             if turn.is_read(0) || turn.is_read(1) {
-                // Of two patches for one cell, the later stands.
-                patches.reverse();
-                patches.sort_by_key(|patch| (patch.row, patch.column));
-                patches.dedup_by_key(|patch| (patch.row, patch.column));
                 let (file, line, rows, mut list) =
                     (held.chunk.file, held.chunk.line, held.starts.len() as u64, Vec::new());
                 let text = self.splicer.apply(held, &patches, turn.is_read(1).then_some(&mut list));

@@ -41,6 +41,10 @@ impl Steps {
         if gaps == Gaps::Never {
             return times.len();
         }
+        if gaps == Gaps::Auto && self.keeps_its_beat(times) {
+            self.last = times.last().copied();
+            return times.len();
+        }
         for (index, &time) in times.iter().enumerate() {
             let step = self.last.replace(time).map_or(0, |last| time.as_nanos().abs_diff(last.as_nanos()));
             let is_gap = match gaps {
@@ -53,6 +57,14 @@ impl Steps {
             }
         }
         times.len()
+    }
+
+    /// Whether all the remembered steps and all the new ones are the same, so that the ring would not change.
+    fn keeps_its_beat(&self, times: &[Timestamp]) -> bool {
+        let (Some(last), Some(first), beat) = (self.last, times.first(), self.ring[0]) else { return false };
+        let off = |earlier: Timestamp, later: Timestamp| later.as_nanos().wrapping_sub(earlier.as_nanos()).cast_unsigned() ^ beat;
+        let remembered = self.ring.iter().fold(off(last, *first), |all, step| all | (step ^ beat));
+        remembered == 0 && times.iter().zip(&times[1..]).fold(0, |all, (&a, &b)| all | off(a, b)) == 0
     }
 
     pub fn restart(&mut self) {

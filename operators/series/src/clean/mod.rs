@@ -9,27 +9,25 @@ mod tests;
 
 use std::ops::RangeInclusive;
 
-use desilt_core::{BatchOperator, Break, Context, Needs, Patch, Rows};
+use desilt_core::{BatchOperator, Break, Context, Needs, Rows};
 pub use gaps::Gaps;
 use serde::{Deserialize, Serialize};
 
 use self::gaps::Steps;
 use self::series::{Series, Work};
-use crate::{Pause, Reason, SeriesMethod};
+use crate::{Pause, SeriesMethod};
 
 /// A column to clean.
 #[derive(Clone, Debug)]
 pub struct Column {
     index: usize,
-    /// The name under which its repairs are counted.
-    count: String,
     range: RangeInclusive<f64>,
 }
 
 impl Column {
-    /// The table's column at `index`. Its repairs are counted as `repaired_by_column.NAME`.
-    pub fn new(index: usize, name: &str) -> Self {
-        Self { index, count: format!("repaired_by_column.{name}"), range: f64::NEG_INFINITY..=f64::INFINITY }
+    /// The table's column at `index`.
+    pub fn new(index: usize) -> Self {
+        Self { index, range: f64::NEG_INFINITY..=f64::INFINITY }
     }
 
     /// Hides other values from the method. They are filled in from their neighbours, or else emptied.
@@ -43,13 +41,13 @@ impl Column {
     }
 }
 
-/// Repairs number columns, each as a series of its own for each key. It counts `values_repaired`.
+/// Repairs number columns, each as a series of its own for each key.
 ///
 /// ```
 /// use desilt_core::{BatchHarness, Patch, Timestamp};
 /// use desilt_series::{Adaptive, Clean, Column};
 ///
-/// let mut harness = BatchHarness::new(Clean::new(Adaptive::default(), [Column::new(0, "depth")]));
+/// let mut harness = BatchHarness::new(Clean::new(Adaptive::default(), [Column::new(0)]));
 /// for second in 0..40 {
 ///     let depth = if second == 20 { 90.0 } else { f64::from(second) };
 ///     harness.push("plough", Timestamp::from_secs(second.into()), &[depth], &[]);
@@ -94,13 +92,6 @@ impl<M: SeriesMethod> Clean<M> {
             work.column = column;
             act(series, &mut work);
         }
-    }
-
-    fn patch(&self, cx: &mut Context<'_, ()>, patch: Patch, reason: Reason) {
-        cx.count("values_repaired", 1);
-        cx.count(&self.columns[patch.column].count, 1);
-        cx.count(reason.count(), 1);
-        cx.patch(patch);
     }
 }
 

@@ -28,14 +28,14 @@ impl<M: SeriesMethod> Work<'_, '_, M> {
         if raw != Some(value) {
             // An end of the range may have more decimals than the series.
             let decimals = if value == rounded { decimals } else { u8::MAX };
-            self.clean.patch(self.cx, Patch::number(row, self.column, value, decimals, reason.name()), reason);
+            self.cx.patch(Patch::number(row, self.column, value, decimals, reason.name()));
         }
     }
 
     fn fill(&mut self, Filling { row, value, decimals, reason }: Filling) {
         match value {
             Some(value) => self.replace(row, None, value, decimals, reason),
-            None => self.clean.patch(self.cx, Patch::empty(row, self.column, reason.name()), reason),
+            None => self.cx.patch(Patch::empty(row, self.column, reason.name())),
         }
     }
 }

@@ -29,7 +29,7 @@ fn ramp(length: i64, changed: &[(i64, f64)]) -> impl Iterator<Item = (i64, f64)>
 fn a_hole_is_filled_whole_or_not_at_all() {
     let holes: Vec<_> = [0, 10, 11, 12, 20, 21, 22, 23, 24, 39].map(|at| (at, NONE)).into();
     let filled = [10, 11, 12].map(|at| (at + 1, Some(at as f64), "missing".to_owned()));
-    assert_eq!(patches(clean(Column::new(0, "v")).fill(3), ramp(40, &holes)), filled);
+    assert_eq!(patches(clean(Column::new(0)).fill(3), ramp(40, &holes)), filled);
 }
 
 #[test]
@@ -37,13 +37,13 @@ fn a_hole_is_filled_from_its_neighbours_as_cleaned() {
     let series =
         (0..60).map(|at| (at, [(30, 500.0), (31, NONE)].iter().find(|bad| bad.0 == at).map_or(7.0, |bad| bad.1)));
     let expected = [(31, Some(7.0), "spike".to_owned()), (32, Some(7.0), "missing".to_owned())];
-    assert_eq!(patches(clean(Column::new(0, "v")).fill(1), series), expected);
+    assert_eq!(patches(clean(Column::new(0)).fill(1), series), expected);
 }
 
 #[test]
 fn a_hole_that_touches_a_gap_is_not_filled() {
     let series = ramp(40, &[(19, NONE)]).map(|(at, value)| (if at < 20 { at } else { at + 100 }, value));
-    assert_eq!(patches(clean(Column::new(0, "v")).fill(3), series), []);
+    assert_eq!(patches(clean(Column::new(0)).fill(3), series), []);
 }
 
 #[test]
@@ -51,13 +51,13 @@ fn values_out_of_range_are_filled_in_short_holes_and_emptied_in_long_ones() {
     let bad: Vec<_> = (20..31).map(|at| (at, -9.0)).chain([(5, 999.0), (6, NONE)]).collect();
     let emptied = (21..32).map(|row| (row, None, "range".to_owned()));
     let expected: Vec<_> = [(6, Some(5.0), "range".to_owned())].into_iter().chain(emptied).collect();
-    let found = patches(clean(Column::new(0, "v").range(0.0..=100.0)), ramp(40, &bad));
+    let found = patches(clean(Column::new(0).range(0.0..=100.0)), ramp(40, &bad));
     assert_eq!(found, expected);
 }
 
 #[test]
 fn a_dead_sensor_stops_holding_its_rows() {
-    let operator = clean(Column::new(0, "v"));
+    let operator = clean(Column::new(0));
     let mut harness = BatchHarness::new(operator);
     for (second, value) in ramp(30, &[(25, 900.0)]).chain((30..100_100).map(|at| (at, NONE))) {
         harness.push("a", Timestamp::from_secs(second), &[value], &[]);
