@@ -117,7 +117,12 @@ impl Columns {
         }
         let numbers = |column: &NumberColumn| NumberColumn {
             values: pick(&column.values, indexes),
-            decimals: pick(&column.decimals, indexes),
+            decimals: match column.decimals[..] {
+                [first, ..] if column.decimals.iter().fold(0, |others, cell| others | (cell ^ first)) == 0 => {
+                    vec![first; indexes.len()]
+                }
+                _ => pick(&column.decimals, indexes),
+            },
         };
         let texts = |column: &TextColumn| {
             let mut picked = TextColumn { text: String::new(), ends: Vec::with_capacity(indexes.len()) };

@@ -124,9 +124,7 @@ impl<O: BatchOperator> BatchHarness<O> {
             self.driver.effects().rejects.extend(late);
         }
         let lateness = Lateness { allowed: self.lateness, given: self.lateness };
-        for batch in chunk.into_batches(1, self.wanted.clock_per_key) {
-            self.driver.push(batch, lateness);
-        }
+        self.driver.push(chunk.into_batches(1, self.wanted.clock_per_key), lateness);
         self.driver.advance(Mark { time: self.greatest - self.lateness, row: self.rows + 1 }, lateness).map(drop)
     }
 

@@ -91,7 +91,8 @@ impl Layout {
 
     /// Whether a cell of this column is blank, or says that it has no value.
     pub(crate) fn is_missing(&self, column: usize, cell: &str) -> bool {
-        let is_marker = || self.numbers[column].read(cell.as_bytes()).is_some_and(|(value, _)| self.missing.has_number(value));
+        let is_marker =
+            || self.numbers[column].read(cell.as_bytes()).is_some_and(|(value, _)| self.missing.has_number(value));
         self.missing.has_text(cell.as_bytes()) || !self.missing.tokens().is_empty() && is_marker()
     }
 

@@ -23,12 +23,19 @@ impl KeyClocks {
         Self { tracks: Vec::new(), silences: Agenda::new(), oldest_waiting: Agenda::new(), bytes: 0 }
     }
 
-    pub fn push<O: BatchOperator>(&mut self, batch: &Batch, lateness: Lateness, keys: &mut Keys<O>) {
-        let mut start = 0;
-        for (key, &end) in batch.keys.iter().zip(&batch.index) {
-            let rows = batch.columns.slice(start..end as usize);
-            self.with_track(keys.slot(key), keys, |track, out| track.take(rows, lateness, out));
-            start = end as usize;
+    /// Takes a key's rows of all the batches together, while its state is in the cache.
+    pub fn push<O: BatchOperator>(&mut self, batches: &[Batch], lateness: Lateness, keys: &mut Keys<O>) {
+        let mut runs = Vec::with_capacity(batches.iter().map(|batch| batch.index.len()).sum());
+        for batch in batches {
+            let mut start = 0;
+            for (key, &end) in batch.keys.iter().zip(&batch.index) {
+                runs.push((keys.slot(key), batch.columns.slice(start..end as usize)));
+                start = end as usize;
+            }
+        }
+        runs.sort_by_key(|&(slot, _)| slot);
+        for (slot, rows) in runs {
+            self.with_track(slot, keys, |track, out| track.take(rows, lateness, out));
         }
     }
 

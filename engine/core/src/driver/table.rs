@@ -27,11 +27,11 @@ impl<O: BatchOperator> TableDriver<O> {
         Self { keys: KeyedState::new(OnRows(operator)), clock }
     }
 
-    /// Takes this worker's rows of the next chunk.
-    pub fn push(&mut self, batch: Batch, lateness: Lateness) {
+    /// Takes this worker's rows of the next chunks.
+    pub fn push(&mut self, batches: Vec<Batch>, lateness: Lateness) {
         match &mut self.clock {
-            Clock::Shared(clock) => clock.push(batch),
-            Clock::PerKey(clocks) => clocks.push(&batch, lateness, &mut self.keys),
+            Clock::Shared(clock) => batches.into_iter().for_each(|batch| clock.push(batch)),
+            Clock::PerKey(clocks) => clocks.push(&batches, lateness, &mut self.keys),
         }
     }
 

@@ -65,7 +65,7 @@ impl<'a> Cells<'a> {
 
     /// Whether a cell is blank, or says that it has no value.
     pub fn is_missing(&self, column: usize) -> bool {
-self.layout.is_missing(column, &self.text(column))
+        self.layout.is_missing(column, &self.text(column))
     }
 
     /// The time in these columns, or why there is none.

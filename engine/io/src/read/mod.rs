@@ -10,9 +10,9 @@ mod stream;
 #[cfg(test)]
 mod tests;
 
-pub use chunks::{Chunk, Chunks};
-pub use input::{Description, Input};
 pub use cells::Cells;
 pub(crate) use cells::shown;
+pub use chunks::{Chunk, Chunks};
+pub use input::{Description, Input};
 pub use parser::{ParsedChunk, Parser};
 pub use row::RowReader;

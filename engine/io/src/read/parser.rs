@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use desilt_core::driver::{Columns, Parsed, Reject, Text, Wanted};
+use desilt_core::driver::{Columns, NumberColumn, Parsed, Reject, Text, Wanted};
 use desilt_core::{Error, ErrorKind, Result, Timestamp};
 
 use super::keys::KeyCache;
 use crate::layout::decode;
 use crate::syntax::{Fault, Grid, Kind, Span, Splitter, Syntax};
-use crate::value::{Digits, TimeReader};
+use crate::value::{Digits, FixedPoint, TimeReader};
 use crate::{Cells, Chunk, Dialect, Layout};
 
 /// What a chunk holds. Rows are numbered from 1 within it.
@@ -53,7 +53,12 @@ impl Parser {
             _ => None,
         };
         let (syntax, times) = (layout.syntax(), layout.time_reader()?);
-        Ok(Self { syntax, grid, reader: ColumnReader { layout, wanted, times, keys: KeyCache::new() }, expected_rows: 0 })
+        Ok(Self {
+            syntax,
+            grid,
+            reader: ColumnReader { layout, wanted, times, keys: KeyCache::new() },
+            expected_rows: 0,
+        })
     }
 
     /// Parses a chunk: plain lines a column at a time, and the others as [`parse_with`](Self::parse_with) does.
@@ -132,7 +137,9 @@ impl ColumnReader {
                 Kind::Row => cells.time(&layout.time, times),
                 Kind::Blank => continue,
                 Kind::Malformed(fault @ Fault::TooLong) => {
-                    return Err(Error::new(ErrorKind::Limit, fault.to_string()).at(chunk.place(layout, record.span.start)));
+                    return Err(
+                        Error::new(ErrorKind::Limit, fault.to_string()).at(chunk.place(layout, record.span.start))
+                    );
                 }
                 Kind::Malformed(fault) => Err(fault.to_string()),
             };
@@ -200,23 +207,16 @@ impl ColumnReader {
         let mut numbers = std::mem::take(&mut parsed.key_of_row);
         match layout.key[..] {
             [] => numbers.resize(known + grid.rows(), parsed.intern("")),
-            [column] => numbers.extend(grid.column(column).map(|span| keys.of_cell(text, span, || parsed.intern(&text_of(span))))),
-            _ => numbers.extend((0..grid.rows()).map(|row| keys.of_row(Cells { spans: grid.row(row, &mut spans), ..cells }, parsed))),
+            [column] => numbers
+                .extend(grid.column(column).map(|span| keys.of_cell(text, span, || parsed.intern(&text_of(span))))),
+            _ => numbers.extend(
+                (0..grid.rows()).map(|row| keys.of_row(Cells { spans: grid.row(row, &mut spans), ..cells }, parsed)),
+            ),
         }
         parsed.key_of_row = numbers;
 
         for (&column, numbers) in wanted.numbers.iter().zip(&mut parsed.columns.numbers) {
-            let (mark, is_simple) = (layout.numbers[column].mark, layout.missing.tokens().is_empty());
-            numbers.values.resize(known + grid.rows(), f64::NAN);
-            numbers.decimals.resize(known + grid.rows(), 0);
-            let slots = numbers.values[known..].iter_mut().zip(&mut numbers.decimals[known..]);
-            for (row, (span, (value, decimals))) in grid.column(column).zip(slots).enumerate() {
-                (*value, *decimals) = match Digits::read(text, span, mark) {
-                    Some(digits) if is_simple => (digits.value(), digits.decimals),
-                    _ if span.start == span.end => continue,
-                    _ => number_slowly(Cells { spans: grid.row(row, &mut spans), ..cells }, column),
-                };
-            }
+            read_numbers(cells, grid, column, numbers);
         }
         for (&wanted, texts) in wanted.texts.iter().zip(&mut parsed.columns.texts) {
             match wanted {
@@ -231,7 +231,33 @@ impl ColumnReader {
     }
 }
 
+/// Appends a column of a grid. `table` has no spans yet.
 #[inline(never)]
-fn number_slowly(cells: Cells<'_>, column: usize) -> (f64, u8) {
-    cells.number(column).unwrap_or((f64::NAN, 0))
+fn read_numbers(table: Cells<'_>, grid: &Grid, column: usize, NumberColumn { values, decimals }: &mut NumberColumn) {
+    let (text, mark, known) = (table.text, table.layout.numbers[column].mark, values.len());
+    let usual = decimals.last().map_or(0, |&last| last.min(FixedPoint::MOST_DECIMALS));
+    decimals.resize(known + grid.rows(), usual);
+    let (fixed, decimals) = (FixedPoint::new(usual, mark), &mut decimals[known..]);
+    values.extend(grid.column(column).enumerate().map(|(row, span)| {
+        fixed.read(text, span).unwrap_or_else(|| {
+            let (value, found) = other_number(table, column, span).unwrap_or((f64::NAN, 0));
+            decimals[row] = found;
+            value
+        })
+    }));
+    if !table.layout.missing.tokens().is_empty() {
+        let markers =
+            values[known..].iter_mut().zip(decimals).filter(|(value, _)| table.layout.missing.has_number(**value));
+        markers.for_each(|(value, decimals)| (*value, *decimals) = (f64::NAN, 0));
+    }
+}
+
+#[inline(never)]
+fn other_number(table: Cells<'_>, column: usize, span: Span) -> Option<(f64, u8)> {
+    match Digits::read(table.text, span, table.layout.numbers[column].mark) {
+        Some(digits) => Some((digits.value(), digits.decimals)),
+        None => {
+            table.layout.numbers[column].read(decode(table.encoding, table.text[span.range()].trim_ascii()).as_bytes())
+        }
+    }
 }

@@ -66,7 +66,11 @@ impl Grid {
         };
         let end = self.start(lines);
         let later_returns = text[end..start + 64 * blocks.len()].iter().filter(|&&byte| byte == b'\r').count();
-        if (0..lines).all(is_plain) && (returns == 0 || returns == lines + later_returns) { Ok(end) } else { Err(limit) }
+        if (0..lines).all(is_plain) && (returns == 0 || returns == lines + later_returns) {
+            Ok(end)
+        } else {
+            Err(limit)
+        }
     }
 
     pub fn rows(&self) -> usize {
@@ -82,9 +86,10 @@ impl Grid {
     #[inline(always)]
     pub fn column(&self, column: usize) -> impl ExactSizeIterator<Item = Span> {
         let after = 1 + if column + 1 == self.columns { self.returns } else { 0 };
-        (0..self.rows).map(move |row| {
-            let at = row * self.columns + column;
-            Span { start: self.bounds[at] as usize, end: self.bounds[at + 1] as usize - after }
+        let (bounds, columns) = (&self.bounds[column..], self.columns);
+        (0..self.rows).map(move |row| Span {
+            start: bounds[row * columns] as usize,
+            end: bounds[row * columns + 1] as usize - after,
         })
     }
 

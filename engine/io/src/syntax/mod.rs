@@ -11,8 +11,8 @@ mod tests;
 use std::borrow::Cow;
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
 pub(crate) use grid::Grid;
+use serde::{Deserialize, Serialize};
 pub(crate) use splitter::{Fault, Kind, Splitter, Syntax};
 
 /// The longest record, in bytes. It bounds what one unclosed quote or endless line can cost.

@@ -66,10 +66,59 @@ fn word(bytes: &[u8], length: usize, mark: u8) -> Option<(u64, Option<u8>)> {
         digits = (digits & !(u64::MAX << shift)) << 8 | digits & (u64::MAX << shift << 8);
         decimals = Some(7 - shift as u8 / 8);
     }
-    // Neighbours join into numbers of two digits, then four, then eight.
+    Some((join(digits), decimals))
+}
+
+/// Neighbours join into numbers of two digits, then four, then eight.
+#[inline(always)]
+fn join(digits: u64) -> u64 {
     let twos = (digits.wrapping_mul(1 + (10 << 8)) >> 8) & 0x00ff_00ff_00ff_00ff;
     let fours = (twos.wrapping_mul(1 + (100 << 16)) >> 16) & 0x0000_ffff_0000_ffff;
-    Some((fours.wrapping_mul(1 + (10_000 << 32)) >> 32, decimals))
+    fours.wrapping_mul(1 + (10_000 << 32)) >> 32
+}
+
+/// Reads numbers of up to eight digits and marks that have one count of decimals, as a column's mostly do. Where the
+/// mark lies is then known, and need not be searched for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct FixedPoint {
+    /// The word of a cell that is all zeros, and what lifts any greater digit, or other mark, to its byte's top bit.
+    zero: u64,
+    lift: u64,
+    /// The bytes before the mark.
+    before: u64,
+    shortest: usize,
+    scale: f64,
+}
+
+impl FixedPoint {
+    pub const MOST_DECIMALS: u8 = 6;
+
+    pub fn new(decimals: u8, mark: u8) -> Self {
+        let (at, has_mark) = (8 * (7 - u32::from(decimals)), u64::from(decimals > 0));
+        Self {
+            zero: (EACH_BYTE * 0x30) ^ (has_mark * u64::from(mark ^ 0x30)) << at,
+            lift: EACH_BYTE * 0x76 + ((has_mark * 9) << at),
+            before: has_mark * !(u64::MAX << at),
+            shortest: usize::from(decimals) + 1,
+            scale: POWERS_OF_TEN[usize::from(decimals)],
+        }
+    }
+
+    #[inline(always)]
+    pub fn read(&self, text: &[u8], cell: Span) -> Option<f64> {
+        let word = u64::from_le_bytes(*text.get(..cell.end)?.last_chunk()?);
+        let negative = *text.get(cell.start)? == b'-';
+        let length = cell.end.wrapping_sub(cell.start + usize::from(negative));
+        if !(self.shortest..=8).contains(&length) {
+            return None;
+        }
+        let digits = (word ^ self.zero) & (u64::MAX << (64 - 8 * length));
+        if (digits.wrapping_add(self.lift) | digits) & (EACH_BYTE * 0x80) != 0 {
+            return None;
+        }
+        let size = join(digits + (digits & self.before) * 255).cast_signed() as f64 / self.scale;
+        Some(f64::from_bits(size.to_bits() | u64::from(negative) << 63))
+    }
 }
 
 #[cfg(test)]
@@ -87,6 +136,11 @@ mod tests {
             let read = Digits::read(text.as_bytes(), Span { start: 16, end: 16 + cell.len() }, b'.');
             let expected = cell.parse::<f64>().ok().filter(|_| cell.trim_start_matches('-').len() <= 15);
             prop_assert_eq!(read.map(|digits| digits.value().to_bits()), expected.map(f64::to_bits));
+            for decimals in 0..=FixedPoint::MOST_DECIMALS {
+                let fixed = FixedPoint::new(decimals, b'.').read(text.as_bytes(), Span { start: 16, end: 16 + cell.len() });
+                let fits = |digits: &Digits| digits.decimals == decimals && cell.trim_start_matches('-').len() <= 8 && !cell.ends_with('.');
+                prop_assert_eq!(fixed.map(f64::to_bits), read.filter(fits).map(|digits| digits.value().to_bits()));
+            }
             if let Some(digits) = read {
                 prop_assert_eq!(usize::from(digits.decimals), cell.split_once('.').map_or(0, |(_, after)| after.len()));
             }

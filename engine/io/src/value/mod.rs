@@ -6,6 +6,6 @@ mod number;
 mod time;
 
 pub(crate) use calendar::DateOrder;
-pub(crate) use digits::Digits;
+pub(crate) use digits::{Digits, FixedPoint};
 pub(crate) use number::{Missing, NumberStyle, Spelling};
 pub(crate) use time::{TimeFormat, TimeReader};

@@ -57,7 +57,9 @@ impl NumberStyle {
     /// A number with at most `decimals` decimals, in this style.
     #[inline]
     pub fn write(&self, value: f64, decimals: u8, out: &mut String) {
-        let Some(Digits { negative, mut whole, mut decimals }) = Digits::of(value, decimals).filter(|_| self.grouper.is_none()) else {
+        let Some(Digits { negative, mut whole, mut decimals }) =
+            Digits::of(value, decimals).filter(|_| self.grouper.is_none())
+        else {
             return out.push_str(&self.spell(value, decimals));
         };
         while decimals > self.least_decimals && whole.is_multiple_of(10) {

@@ -106,7 +106,8 @@ impl Splicer {
         let (text, encoding) = (&held.chunk.text[..], self.layout.encoding());
         let (mut out, mut copied) = (Vec::with_capacity(text.len() + text.len() / 64), 0);
         // Each edit is a span of the text, and the range of `written` to put there.
-        let (mut splitter, mut edits, mut written, mut number) = (self.syntax.split(text), Vec::new(), Vec::new(), String::new());
+        let (mut splitter, mut edits, mut written, mut number) =
+            (self.syntax.split(text), Vec::new(), Vec::new(), String::new());
         let (mut patches, mut row) = (patches, held.rows_before);
         loop {
             row = if self.raw_names.is_empty() { patches.first().map_or(u64::MAX, |patch| patch.row) } else { row + 1 };
@@ -123,7 +124,10 @@ impl Splicer {
                 let start = written.len();
                 number.clear();
                 patch.value.inspect(|&value| self.layout.numbers[column].write(value, patch.decimals, &mut number));
-                edits.push((self.replace(cells, record.span, column, patch.value.map(|_| &*number), &mut written), start..written.len()));
+                edits.push((
+                    self.replace(cells, record.span, column, patch.value.map(|_| &*number), &mut written),
+                    start..written.len(),
+                ));
                 if let Some(repairs) = repairs.as_deref_mut() {
                     self.list(cells, patch, &number, repairs);
                 }

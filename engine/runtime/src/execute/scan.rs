@@ -42,7 +42,7 @@ pub(super) fn disorder(
         parsed.number_from(rows, true);
         rows += starts.len() as u64;
         if wanted.clock_per_key {
-            parsed.into_batches(1, true).into_iter().for_each(|batch| clocks.push(batch, Lateness::default()));
+            clocks.push(parsed.into_batches(1, true), Lateness::default());
             clocks.effects().rejects.clear();
         } else {
             for &time in &parsed.columns.times {

@@ -123,7 +123,7 @@ impl<O: BatchOperator<Out: Send>> Stage for Operate<O> {
         let (Advance { spans, mut progress }, lateness) = (turn.take(1), turn.tick.lateness[self.reader]);
         // A chunk with no rows has the last row of the one before it.
         spans.into_iter().for_each(|(last_row, chunk)| _ = self.spans.entry(last_row).or_insert(chunk));
-        batches.into_iter().for_each(|(_, batch)| self.driver.push(batch, lateness));
+        self.driver.push(batches.into_iter().map(|(_, batch)| batch).collect(), lateness);
         match progress.limit() {
             Some(mark) => progress.mark = self.driver.advance(mark, lateness)?,
             None => self.driver.finish(progress.mark.time, lateness)?,

@@ -37,7 +37,10 @@ impl Splice {
         for patch in patches {
             columns.resize(columns.len().max(patch.column + 1), 0);
             columns[patch.column] += 1;
-            match reasons.iter_mut().find(|(reason, _)| std::ptr::eq(*reason, &*patch.reason) || *reason == patch.reason) {
+            match reasons
+                .iter_mut()
+                .find(|(reason, _)| std::ptr::eq(*reason, &*patch.reason) || *reason == patch.reason)
+            {
                 Some((_, count)) => *count += 1,
                 None => reasons.push((&patch.reason, 1)),
             }
@@ -60,7 +63,8 @@ impl Splice {
 fn in_order(patches: &[Patch], rows_before: u64) -> Vec<&Patch> {
     // Words sort several times faster than patches. A chunk has under 2²² rows, and a table under 2¹⁴ columns.
     const PLACE_BITS: u32 = 28;
-    let word = |(place, patch): (u64, &Patch)| ((patch.row - rows_before) << 14 | patch.column as u64) << PLACE_BITS | place;
+    let word =
+        |(place, patch): (u64, &Patch)| ((patch.row - rows_before) << 14 | patch.column as u64) << PLACE_BITS | place;
     let mut words: Vec<u64> = (0..).zip(patches).map(word).collect();
     words.sort_unstable();
     let cells = words.chunk_by(|a, b| a >> PLACE_BITS == b >> PLACE_BITS);

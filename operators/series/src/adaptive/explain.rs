@@ -242,17 +242,9 @@ impl Beam {
         }
         let unit = 1.0 / self.0[0].odds;
         self.0[0].odds = 1.0;
-        let best = self.labels();
-        static K: std::sync::LazyLock<(usize, f64)> = std::sync::LazyLock::new(|| {
-            (
-                std::env::var("K").map_or(15, |s| s.parse().unwrap()),
-                std::env::var("O").map_or(1.0, |s| s.parse().unwrap()),
-            )
-        });
-        let (k, o) = *K;
         self.retain_rivals(|rival| {
             rival.odds *= unit;
-            rival.odds <= if rival.labels.agree_within(best, k) { o } else { LONGEST_ODDS }
+            rival.odds <= LONGEST_ODDS
         });
         if self.0.len() > WIDTH {
             self.0[1..].sort_by(|a, b| a.odds.total_cmp(&b.odds));

@@ -52,11 +52,6 @@ impl Labels {
         self.0 & !(self.0 >> 1) & LOW_BITS & ((1 << (2 * count)) - 1) != 0
     }
 
-    /// Whether both say the same of the newest `count` values, fewer than 16.
-    pub fn agree_within(self, other: Self, count: usize) -> bool {
-        (self.0 ^ other.0) & ((1 << (2 * count)) - 1) == 0
-    }
-
     /// Whether both say the same of the value of this age, and of all older ones.
     pub fn agree_from(self, other: Self, age: usize) -> bool {
         (self.0 ^ other.0) >> (2 * age) == 0

@@ -62,7 +62,9 @@ impl Steps {
     /// Whether all the remembered steps and all the new ones are the same, so that the ring would not change.
     fn keeps_its_beat(&self, times: &[Timestamp]) -> bool {
         let (Some(last), Some(first), beat) = (self.last, times.first(), self.ring[0]) else { return false };
-        let off = |earlier: Timestamp, later: Timestamp| later.as_nanos().wrapping_sub(earlier.as_nanos()).cast_unsigned() ^ beat;
+        let off = |earlier: Timestamp, later: Timestamp| {
+            later.as_nanos().wrapping_sub(earlier.as_nanos()).cast_unsigned() ^ beat
+        };
         let remembered = self.ring.iter().fold(off(last, *first), |all, step| all | (step ^ beat));
         remembered == 0 && times.iter().zip(&times[1..]).fold(0, |all, (&a, &b)| all | off(a, b)) == 0
     }
