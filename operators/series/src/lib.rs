@@ -2,6 +2,7 @@
 
 mod adaptive;
 mod autoregression;
+mod baselines;
 mod clean;
 mod extremes;
 mod series;
@@ -9,6 +10,7 @@ mod setting;
 pub mod variance;
 
 pub use adaptive::{Adaptive, AdaptiveBuilder, AdaptiveState};
+pub use baselines::{Baseline, BaselineState};
 pub use clean::{Clean, CleanState, Column, Gaps};
 pub use series::{Pause, Reason, Repair, SeriesMethod};
 pub use setting::InvalidSetting;

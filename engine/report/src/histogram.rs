@@ -1,0 +1,85 @@
+//! Counts events over time, in bins of a round width.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// The most bins from the first event to the last: bars that are still several pixels wide.
+const MOST_BINS: u64 = 150;
+const SECOND: i64 = 1_000_000_000;
+/// Round widths from a second to a day, in seconds. Each divides the next, so that bins merge exactly.
+const CLOCK_WIDTHS: [i64; 12] = [1, 5, 10, 30, 60, 300, 600, 1800, 3600, 10_800, 21_600, 86_400];
+
+/// How many events fell in each of at most 150 equal bins, which widen as the events spread.
+///
+/// ```
+/// let mut histogram = desilt_report::Histogram::default();
+/// (0..7200).for_each(|second| histogram.add(second * 1_000_000_000));
+/// assert_eq!(histogram.width(), 60_000_000_000);
+/// assert!(histogram.bins().all(|(_, events)| events == 60));
+/// ```
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Histogram {
+    width: i64,
+    bins: BTreeMap<i64, u64>,
+}
+
+impl Default for Histogram {
+    fn default() -> Self {
+        Self { width: 1, bins: BTreeMap::new() }
+    }
+}
+
+impl Histogram {
+    /// Counts an event at a time in nanoseconds.
+    pub fn add(&mut self, nanos: i64) {
+        *self.bins.entry(nanos.div_euclid(self.width)).or_default() += 1;
+        while let (Some(first), Some(last)) = (self.bins.keys().next(), self.bins.keys().next_back())
+            && last.abs_diff(*first) >= MOST_BINS
+        {
+            let factor = next_width(self.width) / self.width;
+            self.width *= factor;
+            for (bin, events) in std::mem::take(&mut self.bins) {
+                *self.bins.entry(bin.div_euclid(factor)).or_default() += events;
+            }
+        }
+    }
+
+    /// The width of a bin in nanoseconds.
+    pub fn width(&self) -> i64 {
+        self.width
+    }
+
+    /// The start of each bin that is not empty, and its count.
+    pub fn bins(&self) -> impl Iterator<Item = (i64, u64)> {
+        self.bins.iter().map(|(bin, &events)| (bin.saturating_mul(self.width), events))
+    }
+}
+
+fn next_width(width: i64) -> i64 {
+    if width < SECOND {
+        return if 10_i64.pow(width.ilog10()) == width { 5 * width } else { 2 * width };
+    }
+    CLOCK_WIDTHS.into_iter().map(|seconds| seconds * SECOND).find(|&next| next > width).unwrap_or(2 * width)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn bins_agree_with_counting_at_the_final_width(times in prop::collection::vec(any::<i64>(), 0..200), shift in 0..63_u32) {
+            let (mut histogram, mut naive) = (Histogram::default(), BTreeMap::<i64, u64>::new());
+            times.iter().for_each(|time| histogram.add(time >> shift));
+            times.iter().for_each(|time| *naive.entry((time >> shift).div_euclid(histogram.width)).or_default() += 1);
+            prop_assert!(naive.len() as u64 <= MOST_BINS);
+            prop_assert_eq!(histogram.bins, naive);
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! Writes known errors into a series.
+
+use std::ops::RangeInclusive;
+
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+
+/// A way in which a sensor goes wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// One value is off.
+    Spike,
+    /// 3 to 8 values are off by the same amount.
+    Offset,
+    /// 3 to 8 values are off by an amount that grows from half its size to all of it.
+    Drift,
+    /// 3 to 8 values are each off by an amount of their own.
+    Jitter,
+    /// 1 to 3 values are lost.
+    Missing,
+}
+
+impl ErrorKind {
+    /// Every kind.
+    pub const ALL: &[Self] = &[Self::Spike, Self::Offset, Self::Drift, Self::Jitter, Self::Missing];
+
+    /// The word for it on the command line.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Spike => "spike",
+            Self::Offset => "offset",
+            Self::Drift => "drift",
+            Self::Jitter => "jitter",
+            Self::Missing => "missing",
+        }
+    }
+
+    fn lengths(self) -> RangeInclusive<usize> {
+        match self {
+            Self::Spike => 1..=1,
+            Self::Offset | Self::Drift | Self::Jitter => 3..=8,
+            Self::Missing => 1..=3,
+        }
+    }
+
+    /// How often it is drawn, against the other kinds: lone spikes are the commonest fault.
+    fn weight(self) -> u32 {
+        if self == Self::Spike { 3 } else { 1 }
+    }
+}
+
+/// Which errors to write into a series, how many and how large.
+///
+/// ```
+/// use desilt_tuning::{ErrorKind, Injection};
+///
+/// let truth: Vec<f64> = (0..1000).map(f64::from).collect();
+/// let dirty = Injection::new(&[ErrorKind::Spike], 0.05, 4.0..=12.0).apply(&truth, 1.0, 7);
+/// let wrong = dirty.kinds.iter().flatten().count();
+/// assert!((30..70).contains(&wrong));
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Injection {
+    /// The kinds to draw from.
+    pub kinds: Vec<ErrorKind>,
+    /// The share of values to corrupt, above 0 and at most [`MAX_RATE`](Self::MAX_RATE).
+    pub rate: f64,
+    /// The size of an error, in the unit given to [`apply`](Self::apply).
+    pub size: RangeInclusive<f64>,
+}
+
+/// A series with known errors.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Corrupted {
+    /// The values, NaN where one is lost.
+    pub values: Vec<f64>,
+    /// What was done to each value.
+    pub kinds: Vec<Option<ErrorKind>>,
+}
+
+impl Injection {
+    /// Leading values that stay clean, because the published method learns from them.
+    pub const TRUSTED: usize = 100;
+    /// A good value follows each error, so no more than every other value can be a spike.
+    pub const MAX_RATE: f64 = 0.5;
+
+    /// Corrupts the share `rate` of values, with errors of these kinds and sizes.
+    pub fn new(kinds: &[ErrorKind], rate: f64, size: RangeInclusive<f64>) -> Self {
+        Self { kinds: kinds.to_vec(), rate, size }
+    }
+
+    /// Corrupts a copy of `truth` with errors measured in `unit`. The same seed gives the same errors.
+    ///
+    /// Errors never touch each other, the first [`TRUSTED`](Self::TRUSTED) values or the last one.
+    pub fn apply(&self, truth: &[f64], unit: f64, seed: u64) -> Corrupted {
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let mut dirty = Corrupted { values: truth.to_vec(), kinds: vec![None; truth.len()] };
+        let mut end = Self::TRUSTED;
+        while let Ok(&kind) = self.kinds.choose_weighted(&mut rng, |kind| kind.weight()) {
+            let length = rng.random_range(kind.lengths());
+            let start = end.saturating_add(self.good_values_before(length, &mut rng));
+            end = start.saturating_add(length);
+            if end >= truth.len() {
+                break;
+            }
+            let offset = self.draw_size(&mut rng);
+            for (i, value) in dirty.values[start..end].iter_mut().enumerate() {
+                *value += unit
+                    * match kind {
+                        ErrorKind::Spike | ErrorKind::Offset => offset,
+                        ErrorKind::Drift => offset * (1.0 + i as f64 / (length - 1) as f64) / 2.0,
+                        ErrorKind::Jitter => self.draw_size(&mut rng),
+                        ErrorKind::Missing => f64::NAN,
+                    };
+            }
+            dirty.kinds[start..end].fill(Some(kind));
+        }
+        dirty
+    }
+
+    /// A geometric number from 1, with the mean that makes `length` bad values the wanted share of the whole.
+    fn good_values_before(&self, length: usize, rng: &mut impl RngExt) -> usize {
+        let chance = (self.rate / (length as f64 * (1.0 - self.rate))).min(1.0);
+        let failures = (-rng.random::<f64>()).ln_1p() / (-chance).ln_1p();
+        (failures as usize).saturating_add(1)
+    }
+
+    fn draw_size(&self, rng: &mut impl RngExt) -> f64 {
+        let size = self.size.start() + rng.random::<f64>() * (self.size.end() - self.size.start());
+        if rng.random() { size } else { -size }
+    }
+}
+
+/// The root mean square of the steps within some stretches of a series: the unit of an error's size.
+///
+/// ```
+/// assert_eq!(desilt_tuning::rms_step([&[1.0, 3.0, 1.0][..], &[50.0, 52.0]]), 2.0);
+/// ```
+pub fn rms_step<'a>(stretches: impl IntoIterator<Item = &'a [f64]>) -> f64 {
+    let steps = stretches.into_iter().flat_map(|values| values.windows(2)).map(|pair| pair[1] - pair[0]);
+    let (count, squares) = steps.fold((0_u64, 0.0), |(count, squares), step| (count + 1, squares + step * step));
+    (squares / count.max(1) as f64).sqrt()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn inject(kinds: &[ErrorKind], rate: f64, seed: u64) -> Corrupted {
+        Injection::new(kinds, rate, 4.0..=12.0).apply(&vec![0.0; 100_000], 2.0, seed)
+    }
+
+    #[test]
+    fn the_wanted_share_of_values_is_corrupted() {
+        for kinds in ErrorKind::ALL.chunks(1).chain([ErrorKind::ALL]) {
+            for rate in [0.02, 0.2, Injection::MAX_RATE] {
+                let share = inject(kinds, rate, 1).kinds.iter().flatten().count() as f64 / 1e5;
+                assert!((share / rate - 1.0).abs() < 0.15, "{kinds:?} at {rate}: {share}");
+            }
+        }
+    }
+
+    #[test]
+    fn each_error_has_the_shape_of_its_kind() {
+        let dirty = inject(ErrorKind::ALL, 0.2, 2);
+        assert!(dirty.kinds[..Injection::TRUSTED].iter().all(Option::is_none));
+        let cells: Vec<_> = dirty.kinds.into_iter().zip(dirty.values).collect();
+        for run in cells.chunk_by(|a, b| a.0.is_some() == b.0.is_some()) {
+            let (first, last) = (run[0].1, run[run.len() - 1].1);
+            let mut values = run.iter().map(|cell| cell.1);
+            let sized = |value: f64| (8.0..=24.0).contains(&value.abs());
+            assert!(run[0].0.is_none_or(|kind| kind.lengths().contains(&run.len())));
+            assert!(match run[0].0 {
+                None => values.all(|value| value == 0.0),
+                Some(ErrorKind::Spike | ErrorKind::Offset) => sized(first) && values.all(|value| value == first),
+                Some(ErrorKind::Drift) => sized(last) && first == last / 2.0,
+                Some(ErrorKind::Jitter) => values.all(sized) && first != last,
+                Some(ErrorKind::Missing) => values.all(f64::is_nan),
+            });
+        }
+    }
+
+    #[test]
+    fn the_seed_decides_the_errors() {
+        let spikes = |seed| inject(&[ErrorKind::Spike], 0.05, seed).values;
+        assert_eq!(spikes(3), spikes(3));
+        assert_ne!(spikes(3), spikes(4));
+    }
+
+    #[test]
+    fn a_vanishing_rate_or_no_kind_corrupts_nothing() {
+        for dirty in [inject(ErrorKind::ALL, 1e-300, 1), inject(&[], 0.05, 1)] {
+            assert!(dirty.kinds.iter().all(Option::is_none));
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Counts what a cleaner made of known errors.
+
+use std::iter::Sum;
+use std::ops::AddAssign;
+
+/// Counts and squared errors, from which every measure follows. Scores add up over series and seeds.
+///
+/// A measure is `None` where it is undefined, such as precision when nothing was changed.
+///
+/// ```
+/// use desilt_tuning::Score;
+///
+/// let mut score = Score::default();
+/// // Each is the true value, what the cleaner was given, and what it returned.
+/// score.count(1.0, 9.0, 1.5);
+/// score.count(2.0, 7.0, 7.0);
+/// score.count(3.0, 3.0, 3.0);
+/// assert_eq!((score.precision(), score.recall(), score.harm()), (Some(1.0), Some(0.5), Some(0.0)));
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Score {
+    good: u64,
+    bad: u64,
+    /// Bad values that were changed.
+    found: u64,
+    /// Good values that were changed.
+    harmed: u64,
+    /// Sums of squared errors: before cleaning, and after it in the bad and in the good values.
+    before: f64,
+    left: f64,
+    added: f64,
+}
+
+impl Score {
+    /// Counts one value. A `dirty` of NaN is a lost value, and `cleaned` is what filled its place.
+    pub fn count(&mut self, truth: f64, dirty: f64, cleaned: f64) {
+        let (changed, error) = (u64::from(cleaned != dirty), (cleaned - truth).powi(2));
+        if dirty == truth {
+            self.good += 1;
+            self.harmed += changed;
+            self.added += error;
+        } else {
+            self.bad += 1;
+            self.found += changed;
+            self.left += error;
+            // A lost value has no error of its own, so filling it counts as neither gain nor loss.
+            self.before += if dirty.is_nan() { error } else { (dirty - truth).powi(2) };
+        }
+    }
+
+    /// The same score with errors measured in `unit`, so that series of different scales can be added.
+    #[must_use]
+    pub fn in_units_of(self, unit: f64) -> Self {
+        let scale = |squares: f64| squares / unit / unit;
+        Self { before: scale(self.before), left: scale(self.left), added: scale(self.added), ..self }
+    }
+
+    /// How many values were wrong.
+    pub fn errors(&self) -> u64 {
+        self.bad
+    }
+
+    /// The share of changed values that were wrong.
+    pub fn precision(&self) -> Option<f64> {
+        ratio(self.found as f64, self.found + self.harmed)
+    }
+
+    /// The share of wrong values that were changed.
+    pub fn recall(&self) -> Option<f64> {
+        ratio(self.found as f64, self.bad)
+    }
+
+    /// The harmonic mean of precision and recall.
+    pub fn f1(&self) -> Option<f64> {
+        ratio(2.0 * self.found as f64, self.bad + self.found + self.harmed)
+    }
+
+    /// The share of good values that were changed.
+    pub fn harm(&self) -> Option<f64> {
+        ratio(self.harmed as f64, self.good)
+    }
+
+    /// The root mean square error of the wrong values, after cleaning.
+    pub fn rmse(&self) -> Option<f64> {
+        ratio(self.left, self.bad).map(f64::sqrt)
+    }
+
+    /// The root mean square error of all values, after cleaning. Unlike [`rmse`](Self::rmse) it counts harm.
+    pub fn rmse_all(&self) -> Option<f64> {
+        ratio(self.left + self.added, self.bad + self.good).map(f64::sqrt)
+    }
+
+    /// The root mean square error after cleaning over that before. Above 1, cleaning made the series worse.
+    pub fn error_left(&self) -> Option<f64> {
+        (self.before > 0.0).then(|| ((self.left + self.added) / self.before).sqrt())
+    }
+}
+
+fn ratio(part: f64, whole: u64) -> Option<f64> {
+    (whole > 0).then(|| part / whole as f64)
+}
+
+impl AddAssign for Score {
+    fn add_assign(&mut self, other: Self) {
+        self.good += other.good;
+        self.bad += other.bad;
+        self.found += other.found;
+        self.harmed += other.harmed;
+        self.before += other.before;
+        self.left += other.left;
+        self.added += other.added;
+    }
+}
+
+impl Sum for Score {
+    fn sum<I: Iterator<Item = Self>>(scores: I) -> Self {
+        let mut total = Self::default();
+        scores.for_each(|score| total += score);
+        total
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn score(values: &[(f64, f64, f64)]) -> Score {
+        let mut score = Score::default();
+        values.iter().for_each(|&(truth, dirty, cleaned)| score.count(truth, dirty, cleaned));
+        score
+    }
+
+    /// Repaired but for 3, missed by 4, harmed by 12, and two left alone.
+    const VALUES: [(f64, f64, f64); 5] =
+        [(0.0, 3.0, -3.0), (0.0, 4.0, 4.0), (0.0, 0.0, 12.0), (1.0, 1.0, 1.0), (2.0, 2.0, 2.0)];
+
+    #[test]
+    fn measures_match_a_worked_example() {
+        let score = score(&VALUES);
+        assert_eq!([score.precision(), score.recall(), score.f1()], [Some(0.5); 3]);
+        assert_eq!(score.harm(), Some(1.0 / 3.0));
+        assert_eq!(score.rmse(), Some(12.5_f64.sqrt()));
+        assert_eq!(score.rmse_all(), Some((169.0_f64 / 5.0).sqrt()));
+        assert_eq!(score.error_left(), Some(2.6));
+        assert_eq!(score.in_units_of(2.0).rmse(), Some(12.5_f64.sqrt() / 2.0));
+    }
+
+    #[test]
+    fn the_scores_of_parts_add_up_to_the_whole() {
+        assert_eq!(VALUES.chunks(2).map(score).sum::<Score>(), score(&VALUES));
+    }
+
+    #[test]
+    fn undefined_measures_are_none_rather_than_nan() {
+        let clean = score(&[(1.0, 1.0, 1.0)]);
+        assert_eq!([clean.precision(), clean.recall(), clean.f1(), clean.rmse(), clean.error_left()], [None; 5]);
+    }
+
+    #[test]
+    fn a_filled_value_counts_as_found() {
+        let filled = score(&[(1.0, f64::NAN, 3.0)]);
+        assert_eq!([filled.recall(), filled.rmse(), filled.error_left()], [Some(1.0), Some(2.0), Some(1.0)]);
+    }
+}
