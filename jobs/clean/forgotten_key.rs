@@ -22,7 +22,7 @@ const CLOSER: f64 = 2.0;
 /// At most so many columns are tried as the key, each against as many measurements.
 const TRIED: usize = 32;
 
-pub(super) fn check(preview: &Preview<'_>, choice: &Choice) -> Result<()> {
+pub(crate) fn check(preview: &Preview<'_>, choice: &Choice) -> Result<()> {
     let names = preview.schema.names();
     let could_be_key = |column: &usize| match preview.kind(*column) {
         Some(Kind::Text | Kind::Identifier) => true,

@@ -1,25 +1,27 @@
 //! `desilt clean`: chooses the columns, and wires the cleaning operator to the engine.
 
 pub(crate) mod columns;
-mod forgotten_key;
-pub(crate) mod methods;
+pub(crate) mod flags;
+pub(crate) mod forgotten_key;
+pub(crate) mod method;
 mod range;
 mod reference;
+mod report;
+mod watch;
 
 use std::time::Duration;
 
 use desilt_core::{Error, Result, parse_duration};
 use desilt_runtime::{Applied, Job, Options, Summary, Table};
-use desilt_series::{Clean, Column, Gaps, SeriesMethod};
-use indicatif::HumanCount;
+use desilt_series::{Column, Gaps};
 use serde_json::{Map, Value};
 
 use self::columns::{Choice, Preview};
-use self::methods::{MethodFlags, WithMethod};
+use self::flags::MethodFlags;
+use self::method::Methods;
 use self::range::Range;
-
-/// The closing summary names at most so many columns of each kind.
-const NAMED_COLUMNS: usize = 6;
+use self::watch::Watch;
+use crate::text::{counted, listed};
 
 /// Find and repair bad values in sensor series
 ///
@@ -66,11 +68,18 @@ pub(crate) struct Cleaning {
 }
 
 /// Runs the command.
-pub fn run(Args { options, cleaning, keep_raw, repairs }: Args) -> Result<()> {
+pub fn run(Args { options, cleaning, keep_raw, repairs }: Args, methods: &Methods) -> Result<()> {
     let mut job = Job::open(options)?;
     let table = job.input()?;
     let names = table.schema().names().to_vec();
-    let (cleaned, choice) = cleaning.apply(&mut job, table)?;
+    let style = (!table.time_columns().is_empty()).then(|| table.time_style());
+    let (cleaned, choice) = cleaning.apply("clean", &mut job, table, methods)?;
+    let taken: Vec<&str> = choice.taken.iter().map(|&column| names[column].as_str()).collect();
+    let watch = job
+        .options()
+        .report
+        .as_ref()
+        .map(|_| cleaned.patched().fold("report", Watch::new(taken.len(), style.is_some()), Watch::add));
     job.setting("--keep-raw", keep_raw);
     if let Some(repairs) = &repairs {
         cleaned.write_patches(repairs);
@@ -81,13 +90,28 @@ pub fn run(Args { options, cleaning, keep_raw, repairs }: Args) -> Result<()> {
     } else {
         cleaned.write_table(output)
     }
-    tell(&job.execute()?, &choice, &names);
+    job.title("Cleaning");
+    let summary = job.execute_with(|summary| {
+        if let Some(watch) = watch.and_then(|watch| watch.take()) {
+            summary.with_report(|page, summary| report::add(page, summary, watch, &taken, style));
+        }
+        Ok(())
+    })?;
+    tell(&summary, &choice, &names);
     Ok(())
 }
 
 impl Cleaning {
     /// Adds the cleaning of `table` to a job.
-    pub(crate) fn apply(&self, job: &mut Job, table: Table) -> Result<(Applied<()>, Choice)> {
+    pub(crate) fn apply(
+        &self,
+        name: &str,
+        job: &mut Job,
+        table: Table,
+        methods: &Methods,
+    ) -> Result<(Applied<()>, Choice)> {
+        let method = methods.find(self.method.method.as_deref().unwrap_or("adaptive"))?;
+        self.method.check(&[method])?;
         let (preview, names) = (Preview::of(&table), table.schema().names());
         let find = |range: &Range| {
             Ok((table.schema().find(&range.column).map_err(|error| error.at("--range"))?, range.clone()))
@@ -95,7 +119,7 @@ impl Cleaning {
         let ranges = self.range.iter().map(find).collect::<Result<Vec<_>>>()?;
         let choice =
             preview.choose(self.columns.as_deref(), &ranges.iter().map(|(column, _)| *column).collect::<Vec<_>>())?;
-        if job.options().read.key.is_none() {
+        if job.options().read.key.is_none() && table.key_columns().is_empty() {
             forgotten_key::check(&preview, &choice)?;
         }
         let gaps = match (self.gap, table.time_columns()) {
@@ -134,38 +158,14 @@ impl Cleaning {
                 .map(|&(column, why)| (names[column].clone(), why.name().into()))
                 .collect::<Map<_, Value>>(),
         );
-        let past = self.method.reference().map(|path| reference::load(job, path, &taken)).transpose()?;
-        self.method.settings().into_iter().for_each(|(flag, value)| job.setting(flag, value));
-        Ok((self.method.build(past, Apply { table, columns, fill: self.fill, gaps })?, choice))
-    }
-}
-
-struct Apply {
-    table: Table,
-    columns: Vec<Column>,
-    fill: usize,
-    gaps: Gaps,
-}
-
-impl WithMethod for Apply {
-    type Output = Applied<()>;
-
-    fn with(self, method: impl SeriesMethod) -> Applied<()> {
-        self.table.apply("clean", Clean::new(method, self.columns).fill(self.fill).gaps(self.gaps))
+        let past = self.method.reference.as_deref().map(|path| reference::load(job, path, &taken)).transpose()?;
+        job.setting("--method", &method.name);
+        self.method.settings().for_each(|(flag, value)| job.setting(&flag, value));
+        Ok((self.method.build(method, past)?.apply(name, table, columns, self.fill, gaps), choice))
     }
 }
 
 fn tell(summary: &Summary, choice: &Choice, names: &[String]) {
-    let counted = |count: u64, what: &str| format!("{} {what}{}", HumanCount(count), if count == 1 { "" } else { "s" });
-    let listed = |items: Vec<String>| {
-        let more = Some(items.len().saturating_sub(NAMED_COLUMNS)).filter(|&more| more > 0);
-        items
-            .into_iter()
-            .take(NAMED_COLUMNS)
-            .chain(more.map(|more| format!("and {more} more")))
-            .collect::<Vec<_>>()
-            .join(", ")
-    };
     let name = |column: usize| names[column].replace(char::is_control, " ");
     let (rows, repaired) =
         (counted(summary.count("rows_in"), "row"), counted(summary.count("values_repaired"), "value"));
@@ -173,11 +173,12 @@ fn tell(summary: &Summary, choice: &Choice, names: &[String]) {
     let repairs = |&column: &usize| (summary.count(&format!("repaired_by_column.{}", names[column])), column);
     let mut repairs: Vec<_> = choice.taken.iter().map(repairs).collect();
     repairs.sort_by_key(|&(count, _)| std::cmp::Reverse(count));
-    let repairs = repairs.into_iter().map(|(count, column)| format!("{} {}", name(column), HumanCount(count)));
-    summary.say(format_args!("  repairs:    {}", listed(repairs.collect())));
+    let repairs =
+        repairs.into_iter().map(|(count, column)| format!("{} {}", name(column), desilt_report::count(count)));
+    summary.say(format_args!("  repairs:    {}", listed(repairs)));
     if !choice.left.is_empty() {
         let left = choice.left.iter().map(|&(column, why)| format!("{} ({})", name(column), why.name()));
-        summary.say(format_args!("  left alone: {}", listed(left.collect())));
+        summary.say(format_args!("  left alone: {}", listed(left)));
     }
     if summary.count("resumed_from_row") > 0 {
         summary.say(format_args!("  resumed after {}", counted(summary.count("resumed_from_row"), "row")));

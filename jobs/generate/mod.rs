@@ -5,6 +5,7 @@ mod decimal;
 mod elementary;
 mod machinery;
 mod random;
+mod stationary;
 mod supermarket;
 
 use std::fs::File;
@@ -47,6 +48,10 @@ enum Generator {
     /// RFID reads of a shop's tagged items, with duplicate, missed and false reads
     #[command(allow_negative_numbers = true)]
     Supermarket(supermarket::Settings),
+
+    /// One clean series that keeps its mean and variance
+    #[command(allow_negative_numbers = true)]
+    Stationary(stationary::Settings),
 }
 
 /// Runs the command.
@@ -72,6 +77,7 @@ fn write(args: Args) -> io::Result<()> {
     let truth = truth_file.as_mut().map(|file| file as &mut dyn Write);
     match &args.generator {
         Generator::Machinery(settings) => machinery::write(settings, args.seed, &mut out, truth)?,
+        Generator::Stationary(settings) => stationary::write(settings, args.seed, &mut out, truth)?,
         Generator::Supermarket(settings) => supermarket::write(settings, args.seed, &mut out, truth)?,
     }
     truth_file.map_or(Ok(()), |mut file| file.flush())?;

@@ -3,9 +3,16 @@
 mod checkpoints;
 mod clean;
 mod cluster;
+mod detect;
 mod files;
 mod manual;
+mod measure;
 mod operators;
+mod real_events;
 mod real_sensors;
 mod refusals;
+mod registry;
+mod registry_faults;
+mod reports;
+mod rfid;
 mod support;

@@ -41,8 +41,10 @@ impl TextColumn {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct NumberColumn {
     /// The numbers.
+    #[serde(with = "crate::driver::raw")]
     pub values: Vec<f64>,
     /// Their decimals.
+    #[serde(with = "crate::driver::raw")]
     pub decimals: Vec<u8>,
 }
 
@@ -50,8 +52,10 @@ pub struct NumberColumn {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Columns {
     /// Each row's number in the input, from 1.
+    #[serde(with = "crate::driver::raw")]
     pub rows: Vec<u64>,
     /// Each row's event time.
+    #[serde(with = "crate::driver::raw")]
     pub times: Vec<Timestamp>,
     /// The number columns that the operator asked for.
     pub numbers: Vec<NumberColumn>,
@@ -125,7 +129,9 @@ impl Columns {
             },
         };
         let texts = |column: &TextColumn| {
-            let mut picked = TextColumn { text: String::new(), ends: Vec::with_capacity(indexes.len()) };
+            let expected = column.text.len().div_ceil(column.ends.len().max(1)) * indexes.len();
+            let mut picked =
+                TextColumn { text: String::with_capacity(expected), ends: Vec::with_capacity(indexes.len()) };
             indexes.iter().for_each(|&index| picked.push(column.get(index as usize)));
             picked
         };

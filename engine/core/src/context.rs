@@ -43,6 +43,12 @@ impl<'a, Out> Context<'a, Out> {
         self.emit_for(self.row, time, record);
     }
 
+    /// As [`emit_at`](Self::emit_at). The records of one time and key are written by rank, whenever they were emitted.
+    pub fn emit_ranked(&mut self, time: Timestamp, rank: u32, record: Out) {
+        let stamp = Stamp { branch: rank, ..self.stamp(self.row, time) };
+        self.effects.outputs.push(Stamped { stamp, value: record });
+    }
+
     /// Sends a record on in the place of an input row. This is how an operator that gets runs of rows, or decides a
     /// row later, keeps its output in input order.
     pub fn emit_for(&mut self, row: u64, time: Timestamp, record: Out) {

@@ -1,6 +1,6 @@
 //! Keys, and the fixed hash that spreads them over workers.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
@@ -49,7 +49,9 @@ impl Key {
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.chars().try_for_each(|c| f.write_char(if c == KEY_SEPARATOR { ',' } else { c }))
+        self.parts()
+            .enumerate()
+            .try_for_each(|(index, part)| if index == 0 { f.write_str(part) } else { write!(f, ",{part}") })
     }
 }
 

@@ -66,6 +66,12 @@ pub trait KeyedOperator: Send + Sync + 'static {
         None
     }
 
+    /// About how many bytes a state takes beyond its own size. They count against `--memory`. It is asked after every
+    /// call, so it must be quick.
+    fn memory(&self, _state: &Self::State) -> usize {
+        0
+    }
+
     /// Turns a state that was checkpointed under another [`STATE_VERSION`](Self::STATE_VERSION) into today's.
     fn migrate(&self, stored: StoredState<'_>) -> Result<Self::State> {
         Err(stored.unknown_version())

@@ -22,7 +22,8 @@ pub const TIMESTAMP_NAME: &str = "desilt::Timestamp";
 /// let later = Timestamp::from_secs(60) + Duration::from_millis(500);
 /// assert_eq!(later.to_string(), "1970-01-01T00:01:00.5Z");
 /// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
 pub struct Timestamp(i64);
 
 impl Timestamp {
@@ -146,6 +147,17 @@ impl TimeStyle {
         }
     }
 
+    /// The inverse of [`show`](Self::show).
+    pub fn parse(self, text: &str) -> Option<Timestamp> {
+        if self == Self::Calendar {
+            return text.parse::<jiff::Timestamp>().ok()?.as_nanosecond().try_into().ok().map(Timestamp);
+        }
+        let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+        whole.ends_with(|last: char| last.is_ascii_digit()).then_some(())?;
+        let places = nanos(self.unit()).ilog10() as usize;
+        format!("{whole}{fraction:0<places$.places$}").parse().ok().map(Timestamp)
+    }
+
     /// A time, ready to be printed or written to an output in this style.
     ///
     /// ```
@@ -169,6 +181,19 @@ impl ShownTime {
     pub fn time(self) -> Timestamp {
         self.time
     }
+
+    /// The count of the style's unit.
+    fn digits(self) -> String {
+        let (size, unit, mut buffer) = (self.time.0.unsigned_abs(), nanos(self.style.unit()), itoa::Buffer::new());
+        let mut text = String::with_capacity(24);
+        text.extend((self.time.0 < 0).then_some('-'));
+        text.push_str(buffer.format(size / unit));
+        if size % unit > 0 {
+            // The 1 in front keeps the fraction's leading zeros.
+            text.extend([".", buffer.format(unit + size % unit)[1..].trim_end_matches('0')]);
+        }
+        text
+    }
 }
 
 impl fmt::Display for ShownTime {
@@ -176,14 +201,7 @@ impl fmt::Display for ShownTime {
         if self.style == TimeStyle::Calendar {
             return self.time.fmt(f);
         }
-        let (size, unit) = (self.time.0.unsigned_abs(), nanos(self.style.unit()));
-        write!(f, "{}{}", if self.time.0 < 0 { "-" } else { "" }, size / unit)?;
-        match size % unit {
-            0 => Ok(()),
-            fraction => {
-                write!(f, ".{}", format!("{fraction:0width$}", width = unit.ilog10() as usize).trim_end_matches('0'))
-            }
-        }
+        f.write_str(&self.digits())
     }
 }
 
@@ -198,7 +216,7 @@ impl Serialize for ShownTime {
             serializer.serialize_i64(self.time.0 / unit)
         } else {
             // An f64 would lose the nanoseconds.
-            RawValue::from_string(self.to_string()).map_err(ser::Error::custom)?.serialize(serializer)
+            serde_json::from_str::<&RawValue>(&self.digits()).map_err(ser::Error::custom)?.serialize(serializer)
         }
     }
 }
@@ -229,6 +247,11 @@ mod tests {
         let json = |style: TimeStyle, time| serde_json::to_string(&style.show(time)).unwrap();
         assert_eq!(json(TimeStyle::Seconds, time), "1551129661.954561233");
         assert_eq!(json(TimeStyle::Millis, time), "1551129661954.561233");
+        for style in [TimeStyle::Calendar, TimeStyle::Seconds, TimeStyle::Millis, TimeStyle::Nanos] {
+            assert!(
+                [time, Timestamp(-50)].iter().all(|&time| style.parse(&style.show(time).to_string()) == Some(time))
+            );
+        }
         assert_eq!(json(TimeStyle::Seconds, Timestamp(-50_000_000)), "-0.05");
         assert_eq!(json(TimeStyle::Calendar, time), "\"2019-02-25T21:21:01.954561233Z\"");
     }

@@ -69,6 +69,13 @@ impl Layout {
         ]
     }
 
+    /// Adds a column to JSON Lines, and gives its index.
+    pub fn add_member(&mut self, name: &str) -> usize {
+        self.schema = Schema::new(self.schema.names().iter().map(String::as_str).chain([name]));
+        self.numbers.push(NumberStyle::default());
+        self.numbers.len() - 1
+    }
+
     /// The name of a file without its directory and extensions.
     pub(crate) fn stem(&self, file: usize) -> &str {
         let name = &self.files[file];

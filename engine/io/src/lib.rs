@@ -15,7 +15,7 @@ mod write;
 pub use layout::Layout;
 pub use options::{Format, ReadOptions};
 #[doc(hidden)]
-pub use read::{Cells, Chunk, Chunks, Description, Input, ParsedChunk, Parser, RowReader};
+pub use read::{Cells, Chunk, Chunks, Description, Input, ParsedChunk, Parser, RowReader, read_text};
 pub use sniff::Sample;
 #[doc(hidden)]
 pub use syntax::{Dialect, MAX_COLUMNS, MAX_RECORD_BYTES};

@@ -47,6 +47,11 @@ pub struct ReadOptions {
     #[arg(long, value_name = "A,B,C", help_heading = "Reading")]
     pub names: Option<String>,
 
+    /// Without `time`, the first of these columns that the input has is the time.
+    #[arg(skip)]
+    #[doc(hidden)]
+    pub usual_times: &'static [&'static str],
+
     /// The size of a chunk, so that tests can have many with little data. No result depends on it.
     #[arg(long, hide = true)]
     #[doc(hidden)]

@@ -11,11 +11,14 @@ mod execute;
 mod exit;
 mod options;
 mod plan;
+mod report;
 mod stage;
 mod stages;
 mod summary;
 
-pub use api::{Applied, Job, JobOutput, KeyedStream, Processed, Stream, Table};
+pub use api::{Applied, Folded, Job, JobOutput, KeyedStream, Processed, Stream, Table};
 pub use exit::exit;
 pub use options::{ClusterOptions, Options};
+#[doc(hidden)]
+pub use stages::splice::Patched;
 pub use summary::Summary;

@@ -45,6 +45,10 @@ pub struct Options {
     #[arg(long, value_name = "FILE", help_heading = "Accounting")]
     pub summary: Option<String>,
 
+    /// Write an offline HTML report
+    #[arg(long, value_name = "FILE.html", help_heading = "Accounting")]
+    pub report: Option<String>,
+
     /// Show no progress and no closing summary
     #[arg(short, long, help_heading = "Accounting")]
     pub quiet: bool,

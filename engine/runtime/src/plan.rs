@@ -77,6 +77,8 @@ pub(crate) fn difference(ours: &Settings, theirs: &Settings) -> Option<String> {
 #[derive(Default)]
 pub(crate) struct Plan {
     pub sources: usize,
+    /// The bytes of `--memory`.
+    pub memory: u64,
     pub nodes: Vec<Node>,
     pub readers: Vec<Reader>,
     /// The names that the job gave to its operators.

@@ -5,6 +5,9 @@ use std::fmt::Display;
 use std::io::Write;
 use std::time::Duration;
 
+use desilt_core::Result;
+use desilt_io::{Destination, FileSink};
+use desilt_report::Report;
 use indicatif::HumanCount;
 use serde_json::{Map, Value};
 
@@ -13,6 +16,7 @@ pub(crate) const ROWS_OUT: &str = "rows_out";
 pub(crate) const ROWS_REJECTED: &str = "rows_rejected";
 pub(crate) const ROWS_LATE: &str = "rows_late";
 pub(crate) const RESUMED_FROM_ROW: &str = "resumed_from_row";
+pub(crate) const REJECTED_BY_REASON: &str = "rejected_by_reason";
 
 /// The counts that every summary has, in its order.
 const STANDARD: [&str; 5] = [ROWS_IN, ROWS_OUT, ROWS_REJECTED, ROWS_LATE, RESUMED_FROM_ROW];
@@ -23,7 +27,10 @@ pub struct Summary {
     pub(crate) counts: BTreeMap<String, u64>,
     pub(crate) notes: Map<String, Value>,
     pub(crate) elapsed: Duration,
+    /// Whether this is process 0, and whether that may speak of more than faults.
+    pub(crate) leads: bool,
     pub(crate) speaks: bool,
+    pub(crate) report: Option<Report>,
 }
 
 impl Summary {
@@ -31,6 +38,32 @@ impl Summary {
     /// added to; zero if none did.
     pub fn count(&self, name: &str) -> u64 {
         self.counts.get(name).copied().unwrap_or(0)
+    }
+
+    /// The counts whose names begin with `group` and a dot, each with the rest of its name.
+    pub fn counts<'a>(&'a self, group: &'a str) -> impl Iterator<Item = (&'a str, u64)> {
+        self.counts.iter().filter_map(move |(name, &count)| Some((name.strip_prefix(group)?.strip_prefix('.')?, count)))
+    }
+
+    /// Sets a field of the summary file, in place of any counts under that name.
+    pub fn set(&mut self, name: &str, value: impl serde::Serialize) {
+        self.counts
+            .retain(|own, _| !own.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')));
+        self.notes.insert(name.to_owned(), serde_json::to_value(value).unwrap_or_default());
+    }
+
+    /// The page of `--report`, for a job to add to.
+    #[doc(hidden)]
+    pub fn with_report(&mut self, add: impl FnOnce(&mut Report, &Self)) {
+        if let Some(mut report) = self.report.take() {
+            add(&mut report, self);
+            self.report = Some(report);
+        }
+    }
+
+    /// Writes a whole file that the job has [claimed](crate::Job::claim).
+    pub fn write(&self, output: &str, content: impl Into<Vec<u8>>) -> Result<()> {
+        FileSink::write_whole(&Destination::new(output), content.into())
     }
 
     /// How long this run took.
@@ -57,9 +90,11 @@ impl Summary {
         }
     }
 
-    /// Prints a warning in the same way.
+    /// Prints a warning once in a cluster, even with `--quiet`.
     pub fn warn(&self, line: impl Display) {
-        self.say(format_args!("warning: {line}"));
+        if self.leads {
+            warn(line);
+        }
     }
 }
 

@@ -1,6 +1,8 @@
 //! Runs the program in a directory of its own.
 
+mod browser;
 mod crash;
+mod registry;
 mod running;
 
 use std::fs;
@@ -8,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Once;
 
+pub use registry::{Registry, source};
 pub use running::{Ended, Running, free_ports, wait_until};
 use serde_json::Value;
 use tempfile::TempDir;

@@ -11,14 +11,16 @@ use super::{Columns, LATE, Reject, TextColumn, key_worker};
 use crate::Timestamp;
 
 /// The readable rows of one chunk, in input order.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Parsed {
     /// The rows, numbered within the chunk until [`number_from`](Self::number_from).
     pub columns: Columns,
     /// Each row's key, as [`intern`](Self::intern) numbered it.
     pub key_of_row: Vec<u32>,
     keys: TextColumn,
+    #[serde(skip)]
     key_numbers: HashTable<u32>,
+    #[serde(skip)]
     hasher: RandomState,
     /// Which rows came late; empty if none did.
     late: Vec<bool>,
@@ -46,8 +48,9 @@ impl Parsed {
         }
     }
 
-    /// Makes room for so many rows.
-    pub fn reserve(&mut self, rows: usize) {
+    /// Makes room for so many rows and keys.
+    pub fn reserve(&mut self, rows: usize, keys: usize) {
+        self.key_numbers.reserve(keys, |&number| self.hasher.hash_one(self.keys.get(number as usize)));
         self.key_of_row.reserve(rows);
         self.columns.rows.reserve(rows);
         self.columns.times.reserve(rows);
@@ -68,6 +71,11 @@ impl Parsed {
         self.keys.push(key);
         self.key_numbers.insert_unique(hash, number, |&number| self.hasher.hash_one(self.keys.get(number as usize)));
         number
+    }
+
+    /// How many keys it has.
+    pub fn keys(&self) -> usize {
+        self.key_numbers.len()
     }
 
     /// The key of the row at `index`.
@@ -106,63 +114,44 @@ impl Parsed {
         self.late.get(index) == Some(&true)
     }
 
-    /// One batch for each worker: its rows `by_key` and then in input order, or else by time.
-    pub fn into_batches(self, workers: usize, by_key: bool) -> Vec<Batch> {
-        let mut batches = vec![Batch::default(); workers];
-        // Each key's worker, and its number there.
-        let homes: Vec<(usize, u32)> = (self.keys.iter())
-            .map(|key| {
-                let worker = key_worker(key, workers);
-                batches[worker].keys.push(key);
-                (worker, batches[worker].keys.iter().len() as u32 - 1)
-            })
-            .collect();
-        let picks =
-            if by_key { self.pick_by_key(&homes, &mut batches) } else { self.pick_by_time(&homes, &mut batches) };
-        for (batch, picks) in batches.iter_mut().zip(picks) {
+    /// One batch for each worker, with its rows by key, and then `as_they_came` or else by time.
+    pub fn into_batches(self, workers: usize, as_they_came: bool) -> Vec<Batch> {
+        let on_time = || (0_u32..).zip(&self.key_of_row).filter(|&(index, _)| !self.is_late(index as usize));
+        // A counting sort. Each key's worker, and its count of rows, which becomes the place of its next one there.
+        let (mut batches, mut homes) = (vec![Batch::default(); workers], vec![(0, 0_u32); self.keys.iter().len()]);
+        on_time().for_each(|(_, &key)| homes[key as usize].1 += 1);
+        for (key, (worker, next)) in self.keys.iter().zip(&mut homes).filter(|(_, (_, rows))| *rows > 0) {
+            *worker = key_worker(key, workers) as u32;
+            let Batch { keys, index: ends, .. } = &mut batches[*worker as usize];
+            let start = ends.last().copied().unwrap_or(0);
+            keys.push(key);
+            ends.push(start + std::mem::replace(next, start));
+        }
+        let mut picks: Vec<Vec<u32>> =
+            batches.iter().map(|batch| vec![0; batch.index.last().map_or(0, |&end| end as usize)]).collect();
+        for (index, &key) in on_time() {
+            let (worker, next) = &mut homes[key as usize];
+            picks[*worker as usize][*next as usize] = index;
+            *next += 1;
+        }
+        for (batch, mut picks) in batches.iter_mut().zip(picks) {
+            let mut start = 0;
+            for &end in batch.index.iter().filter(|_| !as_they_came) {
+                picks[std::mem::replace(&mut start, end as usize)..end as usize]
+                    .sort_by_key(|&index| self.columns.times[index as usize]);
+            }
             batch.columns = self.columns.select(&picks);
         }
         batches
-    }
-
-    /// A counting sort.
-    fn pick_by_key(&self, homes: &[(usize, u32)], batches: &mut [Batch]) -> Vec<Vec<u32>> {
-        let mut next = vec![0_u32; homes.len()];
-        self.key_of_row.iter().for_each(|&key| next[key as usize] += 1);
-        for (next, &(worker, _)) in next.iter_mut().zip(homes) {
-            let ends = &mut batches[worker].index;
-            let start = ends.last().copied().unwrap_or(0);
-            ends.push(start + std::mem::replace(next, start));
-        }
-        let rows = |batch: &Batch| batch.index.last().map_or(0, |&end| end as usize);
-        let mut picks: Vec<Vec<u32>> = batches.iter().map(|batch| vec![0; rows(batch)]).collect();
-        for (index, &key) in (0..).zip(&self.key_of_row) {
-            let next = &mut next[key as usize];
-            picks[homes[key as usize].0][*next as usize] = index;
-            *next += 1;
-        }
-        picks
-    }
-
-    fn pick_by_time(&self, homes: &[(usize, u32)], batches: &mut [Batch]) -> Vec<Vec<u32>> {
-        let mut picks = vec![Vec::new(); batches.len()];
-        for (index, &key) in (0_u32..).zip(&self.key_of_row).filter(|&(index, _)| !self.is_late(index as usize)) {
-            picks[homes[key as usize].0].push(index);
-        }
-        for (picks, batch) in picks.iter_mut().zip(batches) {
-            picks.sort_by_key(|&index| self.columns.times[index as usize]);
-            batch.index = picks.iter().map(|&index| homes[self.key_of_row[index as usize] as usize].1).collect();
-        }
-        picks
     }
 }
 
 /// The rows of one chunk that belong to one worker.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Batch {
-    /// The distinct keys.
+    /// The keys.
     pub keys: TextColumn,
-    /// In a batch sorted by key, where each key's rows end. In one sorted by time, each row's key.
+    /// Where each key's rows end.
     pub index: Vec<u32>,
     /// The rows.
     pub columns: Columns,

@@ -3,7 +3,6 @@
 use std::any::Any;
 use std::time::Duration;
 
-use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use super::Stamped;
@@ -21,28 +20,49 @@ pub struct Reject {
     pub reason: String,
 }
 
+/// So many counts are kept in a list, where a name is found faster than it is hashed.
+const LISTED_COUNTS: usize = 12;
+
 /// Named counts.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Counts(std::collections::HashMap<CompactString, u64, foldhash::fast::RandomState>);
+pub struct Counts {
+    first: Vec<(Box<str>, u64)>,
+    rest: std::collections::HashMap<Box<str>, u64, foldhash::fast::RandomState>,
+}
 
 impl Counts {
     /// Adds to a count.
     #[inline]
     pub fn add(&mut self, name: &str, amount: u64) {
-        match self.0.get_mut(name) {
+        match self
+            .first
+            .iter_mut()
+            .find(|(own, _)| **own == *name)
+            .map(|(_, count)| count)
+            .or_else(|| self.rest.get_mut(name))
+        {
             Some(count) => *count = count.saturating_add(amount),
-            None => drop(self.0.insert(name.into(), amount)),
+            None => self.insert(name, amount),
+        }
+    }
+
+    #[cold]
+    fn insert(&mut self, name: &str, amount: u64) {
+        if self.first.len() < LISTED_COUNTS {
+            self.first.push((name.into(), amount))
+        } else {
+            self.rest.extend([(name.into(), amount)])
         }
     }
 
     /// A count; zero if nothing was added to it.
     pub fn get(&self, name: &str) -> u64 {
-        self.0.get(name).copied().unwrap_or(0)
+        self.iter().find(|&(own, _)| own == name).map_or(0, |(_, count)| count)
     }
 
     /// Every count, in no order.
     pub fn iter(&self) -> impl Iterator<Item = (&str, u64)> {
-        self.0.iter().map(|(name, &count)| (name.as_str(), count))
+        self.first.iter().map(|(name, count)| (name, count)).chain(&self.rest).map(|(name, &count)| (&**name, count))
     }
 }
 

@@ -23,6 +23,7 @@ pub(super) trait Logic {
     fn on_end(&self, state: &mut Self::State, cx: &mut Context<'_, Self::Out>);
     fn earliest_output(&self, state: &Self::State) -> Option<Timestamp>;
     fn oldest_undecided(&self, state: &Self::State) -> Option<u64>;
+    fn memory(&self, state: &Self::State) -> usize;
     fn migrate(&self, stored: StoredState<'_>) -> Result<Self::State>;
 }
 
@@ -48,6 +49,9 @@ macro_rules! forward_logic {
             fn oldest_undecided(&self, state: &O::State) -> Option<u64> {
                 $oldest_undecided(&*self.0, state)
             }
+            fn memory(&self, state: &O::State) -> usize {
+                self.0.memory(state)
+            }
             fn migrate(&self, stored: StoredState<'_>) -> Result<O::State> {
                 self.0.migrate(stored)
             }
@@ -66,6 +70,8 @@ struct Slot<S> {
     timers: Timers,
     /// The last row given to the operator, from which what its timers emit is taken to stem.
     row: u64,
+    /// What the operator last said that the state takes.
+    bytes: usize,
 }
 
 /// Keys live in numbered slots, which are reused once their key is cleared.
@@ -79,6 +85,8 @@ pub(super) struct KeyedState<L: Logic> {
     next_timers: Agenda<Timestamp>,
     earliest_outputs: Agenda<Timestamp>,
     oldest_undecided: Agenda<u64>,
+    /// The sum over all slots.
+    pub bytes: usize,
 }
 
 /// When a call happens.
@@ -103,6 +111,7 @@ impl<L: Logic> KeyedState<L> {
             next_timers: Agenda::new(),
             earliest_outputs: Agenda::new(),
             oldest_undecided: Agenda::new(),
+            bytes: 0,
         }
     }
 
@@ -152,13 +161,25 @@ impl<L: Logic> KeyedState<L> {
     pub fn call(
         &mut self,
         slot: usize,
+        moment: Moment,
+        call: impl FnOnce(&L, &mut L::State, &mut Context<'_, L::Out>),
+    ) -> bool {
+        let cleared = self.call_unnoted(slot, moment, call);
+        self.note_deadlines(slot);
+        cleared
+    }
+
+    #[inline]
+    fn call_unnoted(
+        &mut self,
+        slot: usize,
         Moment { now, row: in_hand, shared }: Moment,
         call: impl FnOnce(&L, &mut L::State, &mut Context<'_, L::Out>),
     ) -> bool {
-        let Slot { key, state, timers, row } = &mut self.slots[slot];
+        let Slot { key, state, timers, row, .. } = &mut self.slots[slot];
         *row = in_hand.unwrap_or(*row);
         let floor =
-            if shared { self.earliest_outputs.get(slot).map_or(now, |held| held.min(now)) } else { Timestamp::MIN };
+            if shared { self.logic.earliest_output(state).map_or(now, |held| held.min(now)) } else { Timestamp::MIN };
         let key = key.as_ref().expect("only slots in use are handed out");
         let mut cx = Context { key, now, row: *row, floor, timers, effects: &mut self.effects, cleared: false };
         call(&self.logic, state, &mut cx);
@@ -167,46 +188,59 @@ impl<L: Logic> KeyedState<L> {
             *state = L::State::default();
             timers.clear();
         }
-        self.note_deadlines(slot);
         cleared
     }
 
     #[inline]
     fn note_deadlines(&mut self, slot: usize) {
-        let Slot { state, timers, .. } = &self.slots[slot];
+        let Slot { state, timers, bytes, .. } = &mut self.slots[slot];
+        self.bytes -= std::mem::replace(bytes, self.logic.memory(state));
+        self.bytes += *bytes;
         self.next_timers.set(slot, timers.first());
         self.earliest_outputs.set(slot, self.logic.earliest_output(state));
         self.oldest_undecided.set(slot, self.logic.oldest_undecided(state));
     }
 
-    /// Gives the operator a record or row on the shared clock, after every timer that is due before it.
+    /// Gives the operator some records or rows of one key on the shared clock, each with its time and row, and the key's
+    /// timers between them.
     #[inline]
-    pub fn event(
+    pub fn events<E>(
         &mut self,
-        key: &str,
-        time: Timestamp,
-        row: u64,
-        call: impl FnOnce(&L, &mut L::State, &mut Context<'_, L::Out>),
+        slot: usize,
+        events: impl IntoIterator<Item = (Timestamp, u64, E)>,
+        call: impl Fn(&L, &mut L::State, E, &mut Context<'_, L::Out>),
     ) {
-        self.fire_timers_before(time);
-        // After a failure, such as running out of memory, the operator must not be given more to do.
-        if self.effects.failure.is_none() {
-            let slot = self.slot(key);
-            if self.call(slot, Moment { now: time, row: Some(row), shared: true }, call) {
-                self.release(slot);
+        let mut cleared = false;
+        for (time, row, event) in events {
+            while self.slots[slot].timers.first().is_some_and(|due| due < time) && self.effects.failure.is_none() {
+                self.fire_first_timer(slot);
             }
+            // After a failure, such as running out of memory, the operator must not be given more to do.
+            if self.effects.failure.is_some() {
+                return;
+            }
+            let moment = Moment { now: time, row: Some(row), shared: true };
+            cleared = self.call_unnoted(slot, moment, |logic, state, cx| call(logic, state, event, cx));
         }
+        self.note_deadlines(slot);
+        if cleared {
+            self.release(slot);
+        }
+    }
+
+    /// Returns whether that cleared the key.
+    fn fire_first_timer(&mut self, slot: usize) -> bool {
+        let Some(now) = self.slots[slot].timers.first() else { return false };
+        self.slots[slot].timers.remove(now);
+        self.call(slot, Moment { now, row: None, shared: true }, |logic, state, cx| logic.on_timer(state, now, cx))
     }
 
     #[inline]
     pub fn fire_timers_before(&mut self, limit: Timestamp) {
         while self.effects.failure.is_none()
-            && let Some((now, slot)) = self.next_timers.first_before(limit)
+            && let Some((_, slot)) = self.next_timers.first_before(limit)
         {
-            self.slots[slot].timers.remove(now);
-            if self
-                .call(slot, Moment { now, row: None, shared: true }, |logic, state, cx| logic.on_timer(state, now, cx))
-            {
+            if self.fire_first_timer(slot) {
                 self.release(slot);
             }
         }
@@ -279,7 +313,7 @@ impl<L: Logic> KeyedState<L> {
             let stored = StoredState { version, bytes: take(&mut bytes)? };
             let state = if version == L::STATE_VERSION { stored.read()? } else { self.logic.migrate(stored)? };
             let slot = self.slot(key.as_str());
-            self.slots[slot] = Slot { key: Some(key), state, timers, row };
+            self.slots[slot] = Slot { key: Some(key), state, timers, row, bytes: 0 };
             self.note_deadlines(slot);
             tail(slot, rest);
         }

@@ -18,7 +18,7 @@ pub struct Stamp {
     pub row: u64,
     /// The key that emitted it; empty if it is straight from the input.
     pub key: Key,
-    /// Tells the sides of a union apart.
+    /// The rank that it was emitted with, followed by a bit for its side of each union.
     pub branch: u32,
 }
 

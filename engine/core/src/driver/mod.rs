@@ -8,6 +8,7 @@ mod effects;
 mod key_clocks;
 mod keyed_state;
 mod merge;
+pub(crate) mod raw;
 mod records;
 mod shared_clock;
 mod stored;

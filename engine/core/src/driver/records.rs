@@ -41,8 +41,10 @@ impl<O: KeyedOperator> RecordDriver<O> {
 
     fn release(&mut self, mark: Option<Mark>) {
         for Stamped { stamp, value: (key, record) } in self.waiting.release(mark) {
-            self.keys
-                .event(key.as_str(), stamp.time, stamp.row, |logic, state, cx| logic.0.on_event(state, record, cx));
+            let slot = self.keys.slot(key.as_str());
+            self.keys.events(slot, [(stamp.time, stamp.row, record)], |logic, state, record, cx| {
+                logic.0.on_event(state, record, cx)
+            });
         }
     }
 
@@ -69,9 +71,9 @@ impl<O: KeyedOperator> RecordDriver<O> {
         self.keys.len()
     }
 
-    /// The memory taken by records that wait for the watermark.
+    /// The memory taken by records that wait for the watermark, and what the operator owns up to.
     pub fn buffered_bytes(&self) -> usize {
-        self.waiting.bytes()
+        self.keys.bytes + self.waiting.bytes()
     }
 
     /// The stored form of each key group that holds anything.

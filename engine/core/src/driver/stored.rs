@@ -13,7 +13,7 @@ pub fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>> {
 }
 
 pub(super) fn append<T: Serialize + ?Sized>(value: &T, bytes: &mut Vec<u8>) -> Result<()> {
-    *bytes = postcard::to_extend(value, std::mem::take(bytes)).map_err(|cause| {
+    *bytes = postcard::to_io(value, std::mem::take(bytes)).map_err(|cause| {
         Error::new(ErrorKind::Checkpoint, format!("cannot store a {}: {cause}", std::any::type_name::<T>()))
     })?;
     Ok(())

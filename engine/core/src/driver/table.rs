@@ -90,12 +90,13 @@ impl<O: BatchOperator> TableDriver<O> {
         self.keys.len()
     }
 
-    /// The memory taken by rows that wait for the watermark.
+    /// The memory taken by rows that wait for the watermark, and what the operator owns up to.
     pub fn buffered_bytes(&self) -> usize {
-        match &self.clock {
-            Clock::Shared(clock) => clock.bytes(),
-            Clock::PerKey(clocks) => clocks.bytes(),
-        }
+        self.keys.bytes
+            + match &self.clock {
+                Clock::Shared(clock) => clock.bytes(),
+                Clock::PerKey(clocks) => clocks.bytes(),
+            }
     }
 
     /// The stored form of each key group that holds anything.

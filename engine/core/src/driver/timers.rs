@@ -1,36 +1,44 @@
 //! One key's timers.
 
-use std::collections::VecDeque;
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
 use crate::Timestamp;
 
-/// Distinct times, in order. Timers are mostly set after all others and fire from the front, both in constant time.
+/// Distinct times. Most keys have one at most, and that takes no allocation.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Timers(VecDeque<Timestamp>);
+pub(crate) struct Timers {
+    first: Option<Timestamp>,
+    later: BTreeSet<Timestamp>,
+}
 
 impl Timers {
+    #[inline]
     pub fn insert(&mut self, time: Timestamp) {
-        if self.0.back().is_none_or(|&last| last < time) {
-            self.0.push_back(time);
-        } else if let Err(place) = self.0.binary_search(&time) {
-            self.0.insert(place, time);
+        if let Some(first) =
+            self.first.replace(self.first.map_or(time, |first| first.min(time))).filter(|&first| first != time)
+        {
+            self.later.insert(first.max(time));
         }
     }
 
+    #[inline]
     pub fn remove(&mut self, time: Timestamp) {
-        if let Ok(place) = self.0.binary_search(&time) {
-            self.0.remove(place);
+        if self.first == Some(time) {
+            self.first = self.later.pop_first();
+        } else {
+            self.later.remove(&time);
         }
     }
 
     #[inline]
     pub fn first(&self) -> Option<Timestamp> {
-        self.0.front().copied()
+        self.first
     }
 
+    #[inline]
     pub fn clear(&mut self) {
-        self.0.clear();
+        *self = Self::default();
     }
 }

@@ -188,7 +188,10 @@ impl Opened {
         let layout = Layout {
             dialect: self.shape.dialect,
             key: find("--key", options.key_list())?,
-            time: find("--time", options.time.as_deref())?,
+            time: find(
+                "--time",
+                options.time.as_deref().or(options.usual_times.iter().copied().find(|name| schema.find(name).is_ok())),
+            )?,
             files,
             head: [mark, &self.head].concat(),
             header_end: self.shape.header_end.map(|(end, delimiter)| (mark.len() + end, delimiter)),

@@ -9,6 +9,7 @@ mod row;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod text;
 
 pub use cells::Cells;
 pub(crate) use cells::shown;
@@ -16,3 +17,4 @@ pub use chunks::{Chunk, Chunks};
 pub use input::{Description, Input};
 pub use parser::{ParsedChunk, Parser};
 pub use row::RowReader;
+pub use text::read_text;

@@ -1,9 +1,11 @@
 //! Turns a chunk into columns.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use desilt_core::driver::{Columns, NumberColumn, Parsed, Reject, Text, Wanted};
 use desilt_core::{Error, ErrorKind, Result, Timestamp};
+use encoding_rs::UTF_8;
 
 use super::keys::KeyCache;
 use crate::layout::decode;
@@ -28,8 +30,8 @@ pub struct Parser {
     /// None for a dialect that has no plain lines.
     grid: Option<Grid>,
     reader: ColumnReader,
-    /// The rows of the last chunk, which the next will have about as many of.
-    expected_rows: usize,
+    /// The rows and keys of the last chunk, which the next will have about as many of.
+    expected: [usize; 2],
 }
 
 struct ColumnReader {
@@ -57,7 +59,7 @@ impl Parser {
             syntax,
             grid,
             reader: ColumnReader { layout, wanted, times, keys: KeyCache::new() },
-            expected_rows: 0,
+            expected: [0; 2],
         })
     }
 
@@ -94,9 +96,9 @@ impl Parser {
     }
 
     fn begin(&mut self) -> ParsedChunk {
-        let (wanted, capacity) = (&self.reader.wanted, self.expected_rows + self.expected_rows / 16);
+        let (wanted, [capacity, keys]) = (&self.reader.wanted, self.expected.map(|count| count + count / 16));
         let mut parsed = Parsed::new(Columns::new(wanted.numbers.len(), wanted.texts.len()));
-        parsed.reserve(capacity);
+        parsed.reserve(capacity, keys);
         self.reader.keys.begin_chunk();
         ParsedChunk { parsed, starts: Vec::with_capacity(capacity), malformed: Vec::new() }
     }
@@ -110,7 +112,7 @@ impl Parser {
                 *time = Timestamp::from_nanos(time.as_nanos().saturating_add(shift(cell)));
             }
         }
-        self.expected_rows = out.starts.len();
+        self.expected = [out.starts.len(), out.parsed.keys()];
         Ok(out)
     }
 }
@@ -183,10 +185,16 @@ impl ColumnReader {
         let (layout, encoding, text) = (&**layout, layout.encoding(), &chunk.text[..]);
         let (known, mut spans) = (parsed.key_of_row.len(), Vec::new());
         let cells = Cells { layout, encoding, text, spans: &[] };
-        let text_of = |span: Span| {
-            let cell = &text[span.range()];
-            decode(encoding, cell.trim_ascii())
-        };
+        // Checking all the lines at once is far quicker than checking each cell.
+        let lines = grid.start(0)..grid.start(grid.rows());
+        let valid = (encoding == UTF_8 && !wanted.texts.is_empty())
+            .then(|| str::from_utf8(&text[lines.clone()]).ok())
+            .flatten();
+        let text_of =
+            |span: Span| match valid.and_then(|valid| valid.get(span.start - lines.start..span.end - lines.start)) {
+                Some(cell) => Cow::Borrowed(cell.trim_ascii()),
+                None => decode(encoding, text[span.range()].trim_ascii()),
+            };
 
         parsed.columns.times.resize(known + grid.rows(), Timestamp::MIN);
         if let Some(&first) = layout.time.first() {

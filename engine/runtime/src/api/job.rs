@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use clap::Parser;
 use desilt_core::{Error, Result};
-use desilt_io::{Destination, FileSink, Input, ReadOptions};
+use desilt_io::{Destination, Input, ReadOptions};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -17,7 +17,7 @@ use crate::cluster::Cluster;
 use crate::execute::{self, Leader};
 use crate::plan::{Plan, Settings};
 use crate::summary::{ROWS_IN, ROWS_LATE, ROWS_OUT, ROWS_REJECTED, rows, warn};
-use crate::{Options, Summary, exit};
+use crate::{Options, Summary, exit, report};
 
 /// A dataflow from inputs to outputs.
 ///
@@ -55,6 +55,9 @@ pub struct Job {
     /// How each input was said to be read, which peers must agree on although only process 0 reads.
     readings: Vec<ReadOptions>,
     notes: Map<String, Value>,
+    /// The outputs that are written whole, when the job is done.
+    claimed: Vec<String>,
+    title: String,
     start: Instant,
 }
 
@@ -86,9 +89,11 @@ impl Job {
         let cluster = Cluster::join(&options.cluster, resumable)?;
         let (inputs, protected, readings) = Default::default();
         Ok(Self {
+            plan: Shared::new(Plan { memory: options.memory(), ..Plan::default() }.into()),
+            claimed: options.summary.iter().chain(&options.report).cloned().collect(),
+            title: "Job".into(),
             options,
             cluster,
-            plan: Shared::default(),
             inputs,
             protected,
             settings: Settings::new(),
@@ -139,9 +144,31 @@ impl Job {
         self.notes.insert(name.to_owned(), serde_json::to_value(value).unwrap_or_default());
     }
 
+    /// Gives its report a title.
+    pub fn title(&mut self, title: &str) {
+        title.clone_into(&mut self.title);
+    }
+
+    /// Names a file that the program will [write](Summary::write) at the end. It is checked now, like any output.
+    pub fn claim(&mut self, output: &str) {
+        self.claimed.push(output.to_owned());
+    }
+
+    /// Prints a warning, once in a cluster.
+    pub fn warn(&self, message: impl Display) {
+        if self.cluster.process() == 0 {
+            warn(message);
+        }
+    }
+
     /// Runs it to its end, and warns of rows that were set aside.
-    pub fn execute(mut self) -> Result<Summary> {
-        let outcome = self.run_plan().and_then(|totals| self.close(totals));
+    pub fn execute(self) -> Result<Summary> {
+        self.execute_with(|_| Ok(()))
+    }
+
+    /// As [`execute`](Self::execute). Process 0 calls `conclude` before it writes the summary and the report.
+    pub fn execute_with(mut self, conclude: impl FnOnce(&mut Summary) -> Result<()>) -> Result<Summary> {
+        let outcome = self.run_plan().and_then(|totals| self.close(totals, conclude));
         match &outcome {
             Ok(_) => self.cluster.leave(),
             Err(error) => self.cluster.fail(error),
@@ -157,7 +184,7 @@ impl Job {
         self.setting("--lateness", self.options.lateness.map_or("auto".into(), |lateness| format!("{lateness:?}")));
         self.cluster.agree(&self.settings_of_peers(&plan))?;
         self.setting("the list of outputs", plan.outputs.iter().map(Destination::name).collect::<Vec<_>>().join(", "));
-        plan.outputs.extend(self.options.summary.as_deref().map(Destination::new));
+        plan.outputs.extend(self.claimed.iter().map(Destination::new));
         let leader = (self.cluster.process() == 0).then(|| {
             Destination::check_all(&plan.outputs, &self.protected)?;
             Leader::new(&plan, &mut self.inputs, self.settings.clone(), &self.options, &self.cluster)
@@ -180,14 +207,25 @@ impl Job {
         settings
     }
 
-    fn close(&mut self, Totals { counts, first_reject }: Totals) -> Result<Summary> {
+    fn close(
+        &mut self,
+        Totals { counts, first_reject }: Totals,
+        conclude: impl FnOnce(&mut Summary) -> Result<()>,
+    ) -> Result<Summary> {
         let leads = self.cluster.process() == 0;
         let (notes, speaks) = (std::mem::take(&mut self.notes), leads && !self.options.quiet);
-        let summary = Summary { counts, notes, elapsed: self.start.elapsed(), speaks };
-        if let Some(output) = self.options.summary.as_deref().filter(|_| leads) {
-            FileSink::write_whole(&Destination::new(output), summary.to_json().into_bytes())?;
+        let mut summary = Summary { counts, notes, elapsed: self.start.elapsed(), leads, speaks, report: None };
+        if !leads {
+            return Ok(summary);
         }
-        if let Some(first) = first_reject.filter(|_| leads) {
+        summary.report =
+            self.options.report.as_ref().map(|_| report::begin(&self.title, &self.options.inputs, &summary));
+        conclude(&mut summary)?;
+        if let Some((output, report)) = self.options.report.as_ref().zip(summary.report.take()) {
+            summary.write(output, report::end(report, &summary, first_reject.as_deref()))?;
+        }
+        self.options.summary.iter().try_for_each(|output| summary.write(output, summary.to_json()))?;
+        if let Some(first) = first_reject {
             let late = Some(summary.count(ROWS_LATE))
                 .filter(|&late| late > 0)
                 .map_or(String::new(), |late| format!(", {late} of them late"));

@@ -9,7 +9,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 pub use job::{Job, JobOutput};
-pub use stream::{KeyedStream, Processed, Stream};
+pub use stream::{Folded, KeyedStream, Processed, Stream};
 pub use table::{Applied, Table};
 
 type Shared = Rc<RefCell<crate::plan::Plan>>;

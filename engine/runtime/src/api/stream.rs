@@ -1,25 +1,27 @@
 //! Streams of typed records.
 
 use std::marker::PhantomData;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use desilt_core::driver::{Order, Stamped};
+use desilt_core::driver::{Merge, Order, Stamped};
 use desilt_core::{Error, Key, KeyedOperator, SideOutput};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::Shared;
 use crate::plan::{Edge, Port};
 use crate::stage::Turn;
+use crate::stages::fold::Fold;
 use crate::stages::operate::Sides;
 use crate::stages::process::{self, Process};
-use crate::stages::{Flow, Stateless};
+use crate::stages::{Flow, Progress, Stateless};
 
 /// Records of type `T`, each with an event time. Their order does not depend on the number of workers.
 #[must_use]
 pub struct Stream<T> {
     plan: Shared,
     port: Port,
-    /// `Arrival` straight from an input, `Input` by row but not by time, `Output` from an operator.
+    /// `Arrival` straight from an input, `Input` by row but not by time, `Output` from an operator, else `Event`.
     order: Order,
     records: PhantomData<fn() -> T>,
 }
@@ -37,6 +39,55 @@ impl<T: Send + 'static> Stream<T> {
     /// Keeps the records that pass.
     pub fn filter(self, passes: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
         self.transform("filter", move |record, out| out.extend(passes(&record.value).then_some(record)))
+    }
+
+    /// Turns each record into any number of others, at its time.
+    pub fn flat_map<I: IntoIterator<Item: Send + 'static>>(
+        self,
+        convert: impl Fn(T) -> I + Send + Sync + 'static,
+    ) -> Stream<I::Item> {
+        self.transform("flat_map", move |Stamped { stamp, value }, out| {
+            out.extend(convert(value).into_iter().map(|value| Stamped { stamp: stamp.clone(), value }));
+        })
+    }
+
+    /// The records of both streams, by time. Event time moves on when it has in both.
+    pub fn union(self, other: Self) -> Self {
+        let node = self.plan.borrow_mut().add("union", [Edge::Local(self.port), Edge::Local(other.port)], 1, |_| {
+            Ok(Stateless(|turn: &mut Turn| {
+                let mut sides: [Flow<T>; 2] = [turn.take(0), turn.take(1)];
+                for (side, flow) in (0..).zip(&mut sides) {
+                    flow.records.iter_mut().for_each(|record| record.stamp.branch = record.stamp.branch << 1 | side);
+                }
+                let [Flow { mut records, progress }, mut other] = sides;
+                records.append(&mut other.records);
+                turn.give(0, Flow { records, progress: Progress::of_all([progress, other.progress]) });
+                Ok(())
+            }))
+        });
+        let order = if [self.order, other.order] == [Order::Output; 2] { Order::Output } else { Order::Event };
+        Self::new(&self.plan, Port::of(node, 0), order)
+    }
+
+    /// Two streams that each have all its records.
+    pub fn fork(self) -> (Self, Self)
+    where
+        T: Clone,
+    {
+        let node = self.plan.borrow_mut().add("fork", [Edge::Local(self.port)], 2, |_| {
+            Ok(Stateless(|turn: &mut Turn| {
+                let flow: Flow<T> = turn.take(0);
+                turn.give(1, flow.clone());
+                turn.give(0, flow);
+                Ok(())
+            }))
+        });
+        [0, 1].map(|output| Self::new(&self.plan, Port::of(node, output), self.order)).into()
+    }
+
+    /// The order in which its records are written.
+    fn written_order(&self) -> Order {
+        if self.order == Order::Arrival { Order::Input } else { self.order }
     }
 
     /// Gives each record the key whose state it belongs to.
@@ -79,8 +130,42 @@ impl<T: Serialize + Send + 'static> Stream<T> {
     }
 
     fn write_as(self, output: &str, columns: Option<Vec<String>>) {
-        let order = if self.order == Order::Output { Order::Output } else { Order::Input };
-        self.plan.borrow_mut().write_records::<T>(self.port, order, output, columns);
+        self.plan.borrow_mut().write_records::<T>(self.port, self.written_order(), output, columns);
+    }
+
+    /// Adds every record to one value, on one worker and in the order in which they would be written. A checkpoint
+    /// stores the value under `name`.
+    pub fn fold<A>(self, name: &str, start: A, add: impl Fn(&mut A, T) + Send + Sync + 'static) -> Folded<A>
+    where
+        T: DeserializeOwned,
+        A: Serialize + DeserializeOwned + Send + 'static,
+    {
+        let (mut plan, order, add) = (self.plan.borrow_mut(), self.written_order(), Arc::new(add));
+        let collect = plan.add("collect", [Edge::Local(self.port)], 1, |_| {
+            Ok(Stateless(|turn: &mut Turn| {
+                let flow: Flow<T> = turn.take(0);
+                turn.send(0, 0, flow)
+            }))
+        });
+        let (name, start, result) =
+            (plan.name_operator(name), Folded(Arc::new(Mutex::new(Some(start)))), Arc::default());
+        let folded = Folded(Arc::clone(&result));
+        plan.add(name, [Edge::Exchange(Port::of(collect, 0))], 0, move |place| {
+            let value = if place.worker == 0 { start.take() } else { None };
+            Ok(Fold { waiting: Merge::new(order), value, add: Arc::clone(&add), result: Arc::clone(&result) })
+        });
+        folded
+    }
+}
+
+/// The value that a stream is [folded](Stream::fold) into.
+#[must_use]
+pub struct Folded<A>(Arc<Mutex<Option<A>>>);
+
+impl<A> Folded<A> {
+    /// Takes it. Only process 0 has it, once the job has succeeded.
+    pub fn take(&self) -> Option<A> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 }
 

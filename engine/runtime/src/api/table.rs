@@ -12,7 +12,7 @@ use super::{KeyedStream, Processed, Shared, Stream};
 use crate::plan::{Edge, Port, Reader};
 use crate::stages::operate::{Operate, Sides};
 use crate::stages::read::{Parse, Reading, SettleColumns, SettleRecords};
-use crate::stages::splice::Splice;
+use crate::stages::splice::{Patched, Splice};
 use crate::stages::write::Target;
 
 /// The rows of an input, not yet parsed. Read them as [records](Self::records) of your own type, or
@@ -51,6 +51,32 @@ impl Table {
     /// How it writes its times.
     pub fn time_style(&self) -> TimeStyle {
         self.layout.time_style()
+    }
+
+    /// The bytes of `--memory`, which an operator may want to hold one key's state to.
+    pub fn memory_budget(&self) -> u64 {
+        self.plan.borrow().memory
+    }
+
+    /// The same rows with another key, or with none.
+    ///
+    /// # Panics
+    /// If it has no such column.
+    pub fn with_key(mut self, columns: &[usize]) -> Self {
+        assert!(columns.iter().all(|&column| column < self.schema().names().len()), "no such column among {columns:?}");
+        Arc::make_mut(&mut self.layout).key = columns.to_vec();
+        self
+    }
+
+    /// Finds a column. In JSON Lines, a member that the first rows lack becomes a column, since later ones may have it.
+    pub fn find_column(&mut self, name: &str) -> Result<usize> {
+        let found = self.schema().find(name);
+        if found.is_ok() || self.layout.dialect != Dialect::JsonLines {
+            return found;
+        }
+        let column = Arc::make_mut(&mut self.layout).add_member(name);
+        (Arc::make_mut(&mut self.description).layout, self.sample) = (Layout::clone(&self.layout), OnceLock::new());
+        Ok(column)
     }
 
     /// Its first rows.
@@ -94,7 +120,9 @@ impl Table {
             Splicing { layout: Arc::clone(&self.layout), columns: wanted.numbers.clone(), keep_raw: Arc::default() };
         let (own, inputs) =
             (splicing.clone(), [Edge::Local(Port::of(settle, 2)), Edge::Exchange(Port::of(operate, 1))]);
-        let splice = plan.add(format!("the rows held for {name}"), inputs, 3, move |_| own.splicer().map(Splice::new));
+        let splice = plan.add(format!("the rows held for {name}"), inputs, 4, move |_| {
+            Ok(Splice::new(own.splicer()?, own.parser()?))
+        });
         let order = if wanted.clock_per_key { Order::Input } else { Order::Output };
         plan.readers.push(self.reader(wanted, Port::of(splice, 2)));
         drop(plan);
@@ -135,6 +163,10 @@ struct Splicing {
 }
 
 impl Splicing {
+    fn parser(&self) -> Result<Parser> {
+        Parser::new(Arc::clone(&self.layout), Wanted { numbers: self.columns.clone(), ..Wanted::default() })
+    }
+
     fn splicer(&self) -> Result<Splicer> {
         Splicer::new(Arc::clone(&self.layout), self.columns.clone(), self.keep_raw.load(Ordering::Relaxed))
     }
@@ -163,6 +195,12 @@ impl<Out: Send + 'static> Applied<Out> {
     /// Lists its patches as CSV: `row,key,time,column,raw,repaired,reason`.
     pub fn write_patches(&self, output: &str) {
         self.table.plan.borrow_mut().write_list(&[Port::of(self.splice, 1)], output, REPAIRS_HEADER);
+    }
+
+    /// Its number columns as they came, a chunk at a time, with its patches.
+    #[doc(hidden)]
+    pub fn patched(&self) -> Stream<Patched> {
+        Stream::new(&self.table.plan, Port::of(self.splice, 3), Order::Input)
     }
 
     /// The patched table, for another operator to read.

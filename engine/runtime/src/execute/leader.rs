@@ -173,8 +173,8 @@ impl Leader {
             return Err(Error::new(
                 ErrorKind::Limit,
                 format!(
-                    "the rows that wait for earlier ones take more than {} of memory; sort the input by time, or give a \
-                     shorter --lateness or a larger --memory",
+                    "waiting rows and partial results take more than {} of memory; sort the input by time, or give a \
+                     shorter --lateness, shorter windows or a larger --memory",
                     HumanBytes(self.memory)
                 ),
             ));

@@ -15,8 +15,9 @@ use crate::summary::ROWS_OUT;
 pub(crate) fn encode<T: Serialize + 'static>(turn: &mut Turn, parts: bool) -> Result<()> {
     let Flow::<T> { records, progress } = turn.take(0);
     turn.report.counts.add(ROWS_OUT, records.len() as u64);
-    let as_json = |Stamped { stamp, value }| match serde_json::to_vec::<T>(&value) {
-        Ok(json) => Ok(Stamped { stamp, value: ByteBuf::from(json) }),
+    let mut json = Vec::new();
+    let as_json = |Stamped { stamp, value }| match serde_json::to_writer::<_, T>(&mut json, &value) {
+        Ok(()) => Ok(Stamped { stamp, value: ByteBuf::from(json.drain(..).as_slice()) }),
         Err(cause) => Err(Error::new(ErrorKind::Output, format!("cannot write a record as JSON: {cause}"))),
     };
     let records = records.into_iter().map(as_json).collect::<Result<_>>()?;
@@ -54,7 +55,7 @@ impl Stage for Gather {
         for Stamped { value: json, .. } in self.waiting.release(progress.limit()) {
             match &mut self.csv {
                 Some((_, flattener)) => flattener.write(&json, &mut text)?,
-                None => text.extend([&json[..], b"\n"].into_iter().flatten()),
+                None => [&json[..], b"\n"].into_iter().for_each(|part| text.extend_from_slice(part)),
             }
         }
         if text.is_empty() && !progress.ended {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Numbered;
 use crate::stage::{Home, Snapshot, Stage, Turn};
-use crate::summary::{ROWS_LATE, ROWS_REJECTED, warn};
+use crate::summary::{REJECTED_BY_REASON, ROWS_LATE, ROWS_REJECTED, warn};
 
 /// The rows that one worker has set aside for one reader.
 #[derive(Serialize, Deserialize)]
@@ -39,6 +39,15 @@ impl Ledger {
     }
 }
 
+/// A reason without the cell that it quotes, so that there are few kinds to count.
+fn kind_of(reason: &str) -> String {
+    match (reason.rsplit_once(" in column "), reason.split_once("\": ")) {
+        (Some((_, rest)), _) if reason.starts_with('"') => format!("a cell in column {rest}"),
+        (_, Some((column, _))) if reason.starts_with("column \"") => format!("a cell in {column}\" does not fit"),
+        _ => reason.to_owned(),
+    }
+}
+
 impl Stage for Ledger {
     fn step(&mut self, turn: &mut Turn) -> Result<()> {
         let mut next_row = u64::MAX;
@@ -61,6 +70,7 @@ impl Stage for Ledger {
             turn.report.first_reject.get_or_insert_with(|| self.describe(&rejected));
             turn.report.counts.add(ROWS_REJECTED, 1);
             turn.report.counts.add(ROWS_LATE, late.into());
+            turn.report.counts.add(&format!("{REJECTED_BY_REASON}.{}", kind_of(&rejected.reason)), 1);
             if turn.is_read(0) {
                 write_row(&mut text, b',', [rejected.row.to_string(), rejected.reason, rejected.text].map(Into::into));
             }

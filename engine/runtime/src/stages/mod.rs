@@ -5,6 +5,7 @@
 //!                    └ records ─ Route ═ Process ─ Encode ═ Gather ═ Write        ─ local, ═ exchange
 //! ```
 
+pub(crate) mod fold;
 pub(crate) mod gather;
 pub(crate) mod ledger;
 pub(crate) mod operate;

@@ -29,8 +29,10 @@ pub(crate) struct Edits {
 
 type PassOn<Out> = Arc<dyn Fn(&mut Effects<Out>, &mut Turn, Progress) + Send + Sync>;
 
+type Side<Out> = (&'static str, PassOn<Out>);
+
 /// The side outputs of an operator that are read. The job names them after the operator's node is in the plan.
-pub(crate) struct Sides<Out>(Arc<Mutex<Vec<(&'static str, PassOn<Out>)>>>);
+pub(crate) struct Sides<Out>(Arc<Mutex<Vec<Side<Out>>>>);
 
 impl<Out: Send + 'static> Sides<Out> {
     pub fn new() -> Self {

@@ -2,14 +2,14 @@
 
 use std::collections::VecDeque;
 
-use desilt_core::driver::{Reject, decode};
-use desilt_core::{Patch, Result};
-use desilt_io::{Chunk, HeldChunk, Splicer};
+use desilt_core::driver::{Mark, Parsed, Reject, Stamp, Stamped, decode};
+use desilt_core::{Key, Patch, Result, Timestamp};
+use desilt_io::{Chunk, HeldChunk, Parser, Splicer};
 use serde::{Deserialize, Serialize};
 
-use super::Numbered;
 use super::ledger::SetAside;
 use super::operate::Edits;
+use super::{Flow, Numbered, Progress};
 use crate::stage::{Home, Snapshot, Stage, Turn};
 
 /// A chunk, and the edits that have come for it.
@@ -21,15 +21,26 @@ pub(crate) struct Waiting {
     pub rejects: Vec<Reject>,
 }
 
-/// In: chunks (local), edits (exchange). Out: chunks (local), lists of repairs (local), rows set aside (exchange).
+/// A chunk's numbers as they came, and what became of them.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Patched {
+    /// The rows that could be read.
+    pub parsed: Parsed,
+    /// By row and column.
+    pub patches: Vec<Patch>,
+}
+
+/// In: chunks (local), edits (exchange). Out: chunks (local), lists of repairs (local), rows set aside (exchange),
+/// [`Patched`] (local).
 pub(crate) struct Splice {
     splicer: Splicer,
+    parser: Parser,
     waiting: VecDeque<Waiting>,
 }
 
 impl Splice {
-    pub fn new(splicer: Splicer) -> Self {
-        Self { splicer, waiting: VecDeque::new() }
+    pub fn new(splicer: Splicer, parser: Parser) -> Self {
+        Self { splicer, parser, waiting: VecDeque::new() }
     }
 
     fn count(&self, patches: &[&Patch], turn: &mut Turn) {
@@ -51,6 +62,13 @@ impl Splice {
             counts.add(&format!("repaired_by_column.{}", self.splicer.name(column)), count);
         }
         reasons.into_iter().for_each(|(reason, count)| counts.add(&format!("repaired_by_reason.{reason}"), count));
+    }
+
+    fn patched(&mut self, held: &HeldChunk, patches: &[&Patch]) -> Result<Stamped<Patched>> {
+        let mut parsed = self.parser.parse(&held.chunk)?.parsed;
+        parsed.number_from(held.rows_before, true);
+        let stamp = Stamp { time: Timestamp::MIN, row: held.rows_before + 1, key: Key::default(), branch: 0 };
+        Ok(Stamped { stamp, value: Patched { parsed, patches: patches.iter().copied().cloned().collect() } })
     }
 
     fn holder(&mut self, row: u64) -> &mut Waiting {
@@ -80,11 +98,14 @@ impl Stage for Splice {
             edits.patches.into_iter().for_each(|patch| self.holder(patch.row).patches.push(patch));
             edits.rejects.into_iter().for_each(|reject| self.holder(reject.row).rejects.push(reject));
         }
-        let (mut chunks, mut lists, mut rejected) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut chunks, mut lists, mut rejected, mut records) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         while let Some(waiting) = self.waiting.pop_front_if(|waiting| waiting.held.last_row() < next_row) {
             let Waiting { index, held, patches, mut rejects } = waiting;
             let patches = in_order(&patches, held.rows_before);
             self.count(&patches, turn);
+            records.extend(
+                (turn.is_read(3) && !held.starts.is_empty()).then(|| self.patched(&held, &patches)).transpose()?,
+            );
             rejects.sort_by_key(|reject| reject.row);
             rejected.append(&mut self.splicer.describe(&held, rejects));
             if turn.is_read(0) || turn.is_read(1) {
@@ -98,6 +119,8 @@ impl Stage for Splice {
         turn.give(0, chunks);
         turn.give(1, lists);
         let next_row = self.waiting.front().map_or(next_row, |waiting| next_row.min(waiting.held.rows_before + 1));
+        let progress = Progress { mark: Mark { row: next_row, ..Mark::START }, ended: next_row == u64::MAX };
+        turn.give(3, Flow { records, progress });
         turn.send(2, 0, SetAside { rejected, next_row })
     }
 

@@ -1,0 +1,77 @@
+//! The sources that `registry register` is given, on its command line or in a file.
+
+use std::sync::Arc;
+
+use desilt_core::driver::Wanted;
+use desilt_core::{Error, Result};
+use desilt_io::{Input, Parser, ReadOptions};
+
+use super::parse_attribute;
+use crate::Source;
+
+#[derive(Debug, clap::Args)]
+#[command(about = None, long_about = None)]
+#[group(id = "source")]
+pub(super) struct Args {
+    /// A table of sources: a column for each attribute, then provider, url and perhaps ttl
+    #[arg(value_name = "FILE.csv", conflicts_with_all = ["describe", "provider", "url"])]
+    file: Option<String>,
+
+    /// A value for every attribute
+    #[arg(long, value_name = "ATTRIBUTE=VALUE,…", value_parser = parse_attribute, value_delimiter = ',', required_unless_present = "file")]
+    describe: Vec<(String, String)>,
+
+    /// Who offers it: at most 32 bytes
+    #[arg(long, value_name = "ID", required_unless_present = "file")]
+    provider: Option<String>,
+
+    /// Where to get it
+    #[arg(long, required_unless_present = "file")]
+    url: Option<String>,
+
+    /// Let it run out unless it is renewed within this time
+    #[arg(long, value_name = "DURATION")]
+    ttl: Option<String>,
+}
+
+impl Args {
+    pub fn is_one(&self) -> bool {
+        self.file.is_none()
+    }
+
+    pub fn sources(&self) -> Result<Vec<Source>> {
+        let Some(path) = &self.file else {
+            let [provider, url] = [&self.provider, &self.url].map(|text| text.as_deref().unwrap_or_default());
+            return Ok(vec![Source { ttl: self.ttl.clone(), ..Source::new(self.describe.clone(), provider, url) }]);
+        };
+        let mut input = Input::open(std::slice::from_ref(path), &ReadOptions::default())?;
+        let layout = Arc::new(input.description().layout.clone());
+        let find = |name| layout.schema.find(name).map_err(|error| error.at(path));
+        let (provider, url, ttl, names) = (find("provider")?, find("url")?, find("ttl").ok(), layout.schema.names());
+        let attributes = Vec::from_iter(
+            (0..names.len()).filter(|&column| column != provider && column != url && Some(column) != ttl),
+        );
+        let (mut parser, mut chunks, mut sources) =
+            (Parser::new(Arc::clone(&layout), Wanted::default())?, input.chunks()?, Vec::new());
+        while let Some(chunk) = chunks.next()? {
+            let before = sources.len() as u64;
+            let read = parser.parse_with(&chunk, |cells| {
+                let description = attributes.iter().map(|&column| (&names[column], cells.text(column)));
+                let ttl = ttl
+                    .map(|column| cells.text(column).into_owned())
+                    .filter(|text| !text.is_empty())
+                    .or(self.ttl.clone());
+                sources.push(Source { ttl, ..Source::new(description, &cells.text(provider), &cells.text(url)) });
+                Ok(Ok(()))
+            })?;
+            if let Some(first) = read.malformed.first() {
+                return Err(Error::input(format!(
+                    "{path}, row {}: {}; nothing was registered",
+                    before + first.row,
+                    first.reason
+                )));
+            }
+        }
+        Ok(sources)
+    }
+}

@@ -1,0 +1,75 @@
+//! Text that the commands read from people, and write for them.
+
+use std::time::Duration;
+
+use desilt_core::{Result, TimeStyle, parse_duration};
+use desilt_io::read_text;
+use desilt_report::Axis;
+use desilt_runtime::Job;
+use serde::{Deserialize, Deserializer};
+
+/// A list in a message names at most so many things.
+const LISTED: usize = 6;
+
+/// "1 row", "1,200 matches".
+pub(crate) fn counted(count: u64, what: &str) -> String {
+    let plural = if count == 1 {
+        ""
+    } else if what.ends_with("ch") {
+        "es"
+    } else {
+        "s"
+    };
+    format!("{} {what}{plural}", desilt_report::count(count))
+}
+
+/// "a, b, c, and 7 more".
+pub(crate) fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
+    let more = (items.len() > LISTED).then(|| format!("and {} more", items.len() - LISTED));
+    items.take(LISTED).chain(more).collect::<Vec<_>>().join(", ")
+}
+
+/// Reads a file that a person wrote, for every process of a job. A checkpoint holds for this content only.
+pub(crate) fn load_text(job: &mut Job, flag: &str, path: &str) -> Result<String> {
+    let text = job.load(path, || read_text(path))?;
+    job.setting(&format!("the checksum of {flag}"), format_args!("{:08x}", crc32fast::hash(text.as_bytes())));
+    Ok(text)
+}
+
+/// Reads a duration in a TOML file.
+pub(crate) fn optional_duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    parse_duration(&String::deserialize(deserializer)?).map(Some).map_err(serde::de::Error::custom)
+}
+
+/// How a plot shows event time.
+#[derive(Clone, Copy)]
+pub(crate) enum TimeAxis {
+    Rows,
+    Seconds,
+    Calendar,
+}
+
+impl TimeAxis {
+    /// For a table with times in this style, or none, of which one is `example` nanoseconds.
+    pub fn new(style: Option<TimeStyle>, example: i64) -> Self {
+        /// A count that reaches beyond 1985 is an epoch time.
+        const EPOCH_NANOS: i64 = 500_000_000_000_000_000;
+        match style {
+            None => Self::Rows,
+            Some(style) if style == TimeStyle::Calendar || example > EPOCH_NANOS => Self::Calendar,
+            Some(_) => Self::Seconds,
+        }
+    }
+
+    pub fn axis(self) -> Axis {
+        match self {
+            Self::Rows => Axis::whole("row"),
+            Self::Seconds => Axis::new("time (s)"),
+            Self::Calendar => Axis::calendar("time"),
+        }
+    }
+
+    pub fn place(self, nanos: i64) -> f64 {
+        nanos as f64 / if let Self::Rows = self { 1.0 } else { 1e9 }
+    }
+}

@@ -1,0 +1,114 @@
+//! `desilt evaluate` and `desilt tune`.
+
+use serde_json::json;
+
+use crate::support::Scratch;
+
+fn tractor(rows: usize) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.ok(&format!("generate machinery --rows {rows} --machines 1 --errors 0 --missing 0 --late 0 -o log.csv"));
+    scratch
+}
+
+#[test]
+fn all_six_methods_are_measured_the_same_way_on_any_workers() {
+    let scratch = tractor(5000);
+    let run = |flags: &str| {
+        let shown = scratch.ok(&format!("evaluate log.csv --time time --errors spike --json out.json {flags}")).stdout;
+        assert!(shown.contains("--method adaptive leaves the least error"), "{shown}");
+        scratch.json("out.json")
+    };
+    let [one, three, other] = ["-w 1", "-w 3 --chunk-bytes 9000", "--seed 2"].map(run);
+    assert_eq!(
+        Vec::from_iter(one["methods"].as_object().unwrap().keys()),
+        ["adaptive", "variance", "swab", "holistic", "hampel", "screen"]
+    );
+    assert!(one["columns"] == three["columns"] && one["columns"] != other["columns"]);
+    assert!(one["methods"]["adaptive"]["f1"].as_f64().unwrap() > 0.9);
+}
+
+#[test]
+fn real_truth_gives_the_counts_of_cleaning_that_file() {
+    let scratch = Scratch::new();
+    scratch.ok("generate machinery --rows 20000 --missing 0 -o log.csv --truth truth.csv");
+    scratch.ok("evaluate log.csv --key machine --time time --columns fuel --truth truth.csv --methods adaptive --json out.json");
+    scratch.ok("clean log.csv --key machine --time time --columns fuel -o clean.csv");
+    let [raw, truth, cleaned] = ["log.csv", "truth.csv", "clean.csv"]
+        .map(|name| Vec::from_iter(scratch.rows(name).iter().map(|row| row[4].parse::<f64>().unwrap())));
+    let (measured, wrong) = (
+        &scratch.json("out.json")["methods"]["adaptive"],
+        Vec::from_iter((0..20_000).filter(|&row| raw[row] != truth[row])),
+    );
+    let rmse = (wrong.iter().map(|&row| (cleaned[row] - truth[row]).powi(2)).sum::<f64>() / wrong.len() as f64).sqrt();
+    assert!(
+        measured["errors"] == wrong.len() && (measured["rmse"].as_f64().unwrap() / rmse - 1.0).abs() < 0.01,
+        "{measured} {rmse}"
+    );
+    scratch.write("truth.csv", scratch.text("truth.csv").replacen("tractor-1", "tractor-2", 1));
+    scratch.run("evaluate log.csv --key machine --truth truth.csv").failed(1, &["--truth must have the input's rows"]);
+}
+
+#[test]
+fn a_large_input_is_sampled_and_it_says_so() {
+    let scratch = tractor(450_000);
+    let shown = scratch.ok("evaluate log.csv --time time --methods variance --json out.json").stdout;
+    assert!(shown.contains("of its 450,000 rows were sampled"), "{shown}");
+    assert!((1_900_000..=2_000_000).contains(&scratch.json("out.json")["values"].as_u64().unwrap()));
+}
+
+#[test]
+fn a_series_that_cannot_be_measured_gets_a_message() {
+    let scratch = Scratch::new();
+    for (rows, cell, words) in [(50, "0.5", "too short"), (500, "7", "constant"), (500, "NA", "all missing")] {
+        scratch.write(
+            "in.csv",
+            format!("time,value\n{}", String::from_iter((0..rows).map(|row| format!("{row},{cell}\n")))),
+        );
+        ["evaluate", "tune"]
+            .into_iter()
+            .for_each(|command| scratch.run(&format!("{command} in.csv")).failed(1, &["\"value\"", words]));
+    }
+}
+
+#[test]
+fn the_published_surfaces_have_their_exact_minima() {
+    let scratch = Scratch::new();
+    scratch
+        .copy_in("examples/surfaces")
+        .write("edge.toml", "[factors.m]\nrange = [0, 9]\nlinear = -1\n[factors.tau]\nrange = [0, 0.25]\nlinear = 2");
+    for (file, expected) in [
+        ("examples/surfaces/rmse", [6.571, 0.0740, 0.1555]),
+        ("examples/surfaces/time", [2.188, 0.2017, 0.1276]),
+        ("edge", [9.0, 0.0, -9.0]),
+    ] {
+        for seed in 0..5 {
+            scratch.ok(&format!("tune --surface {file}.toml --json out.json --seed {seed}"));
+            let json = scratch.json("out.json");
+            let found =
+                [&json["optimum"]["m"], &json["optimum"]["tau"], &json["value"]].map(|number| number.as_f64().unwrap());
+            assert!(
+                (0..3).all(|place| (found[place] - expected[place]).abs() < [0.018, 0.0005, 0.002][place]),
+                "{file}: {found:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn tuning_ends_in_a_command_that_runs_and_is_no_worse_than_the_defaults() {
+    let scratch = tractor(20_000);
+    std::fs::rename(scratch.path("log.csv"), scratch.path("it's a log.csv")).unwrap();
+    for (method, trials) in [("variance", 17), ("adaptive", 13)] {
+        let shown =
+            scratch.ok(&format!("tune \"it's a log.csv\" --time time --method {method} --json out.json")).stdout;
+        let json = scratch.json("out.json");
+        let rmse = |run: &str| json["confirmation"][run]["result"]["rmse_all"].as_f64().unwrap();
+        assert_eq!(
+            (json["trials"].as_array().unwrap().len(), &json["recommended"]),
+            (trials, &json!("optimum")),
+            "{shown}"
+        );
+        assert!(rmse("optimum") < rmse("defaults") && shown.contains("lack of fit"));
+        assert_eq!(scratch.shell(shown.lines().last().unwrap()).succeeded().stdout.lines().count(), 20_001);
+    }
+}
