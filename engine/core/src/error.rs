@@ -33,6 +33,8 @@ pub enum ErrorKind {
     Checkpoint,
     /// Another process of the job is missing, gone or different.
     Cluster,
+    /// A live job was told to stop before its first row. That is no failure.
+    Stopped,
 }
 
 impl Error {

@@ -123,7 +123,7 @@ impl<O: BatchOperator> BatchHarness<O> {
             let late = chunk.drop_late(&mut self.greatest, self.lateness).rejects;
             self.driver.effects().rejects.extend(late);
         }
-        let lateness = Lateness { allowed: self.lateness, given: self.lateness };
+        let lateness = Lateness { allowed: self.lateness, given: self.lateness, live: false };
         self.driver.push(chunk.into_batches(1, self.wanted.clock_per_key), lateness);
         self.driver.advance(Mark { time: self.greatest - self.lateness, row: self.rows + 1 }, lateness).map(drop)
     }
@@ -131,7 +131,7 @@ impl<O: BatchOperator> BatchHarness<O> {
     /// Takes a step, and ends the input.
     pub fn finish(&mut self) -> Result<()> {
         self.step()?;
-        self.driver.finish(self.greatest, Lateness { allowed: self.lateness, given: self.lateness })
+        self.driver.finish(self.greatest, Lateness { allowed: self.lateness, given: self.lateness, live: false })
     }
 
     /// Stores all state and reads it back, as a checkpoint and a resume would.

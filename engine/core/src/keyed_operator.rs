@@ -1,7 +1,7 @@
 //! The operator that takes one typed record at a time.
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::{Context, Error, ErrorKind, Result, Timestamp};
 
@@ -112,4 +112,13 @@ impl StoredState<'_> {
         let message = format!("the checkpoint holds version {} of its state, which it cannot migrate", self.version);
         Error::new(ErrorKind::Checkpoint, message)
     }
+}
+
+/// The input of an operator that takes two streams.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Either<L, R> {
+    /// A record of the first.
+    Left(L),
+    /// A record of the second.
+    Right(R),
 }

@@ -24,6 +24,8 @@ pub struct Needs(pub(crate) Wanted);
 pub struct Wanted {
     /// The columns to read as numbers.
     pub numbers: Vec<usize>,
+    /// Those of `numbers`, by their place there, that hold the place of a cell in a sorted list.
+    pub words: Vec<(usize, Arc<[String]>)>,
     /// The columns to read as text.
     pub texts: Vec<Text>,
     /// Whether each key has a watermark of its own.
@@ -50,6 +52,14 @@ impl Text {
     }
 }
 
+impl Wanted {
+    /// The words of the number column at this place, if it has any.
+    #[inline]
+    pub fn words_of(&self, place: usize) -> Option<&[String]> {
+        self.words.iter().find(|(own, _)| *own == place).map(|(_, words)| &**words)
+    }
+}
+
 impl From<Needs> for Wanted {
     fn from(needs: Needs) -> Self {
         needs.0
@@ -66,6 +76,17 @@ impl Needs {
     pub fn number(mut self, column: usize) -> Self {
         self.0.numbers.push(column);
         self
+    }
+
+    /// Adds the next number column, which holds each cell's place among `words`, or NaN. That is far cheaper than text.
+    ///
+    /// # Panics
+    /// If the words are not sorted.
+    pub fn word(mut self, column: usize, words: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let words: Arc<[String]> = words.into_iter().map(Into::into).collect();
+        assert!(words.is_sorted(), "the words are not sorted");
+        self.0.words.push((self.0.numbers.len(), words));
+        self.number(column)
     }
 
     /// Adds the next text column.

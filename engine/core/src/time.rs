@@ -183,6 +183,14 @@ impl ShownTime {
     }
 
     /// The count of the style's unit.
+    /// As an `f64` whose shortest spelling has just its digits, which holds for up to 15 of them.
+    #[inline]
+    fn short(self) -> Option<f64> {
+        let thousandth = nanos(self.style.unit()).cast_signed() / 1000;
+        let count = self.time.0.checked_div(thousandth).filter(|count| count * thousandth == self.time.0)?;
+        (count.unsigned_abs() < 10_u64.pow(15)).then(|| count as f64 / 1000.0)
+    }
+
     fn digits(self) -> String {
         let (size, unit, mut buffer) = (self.time.0.unsigned_abs(), nanos(self.style.unit()), itoa::Buffer::new());
         let mut text = String::with_capacity(24);
@@ -214,6 +222,8 @@ impl Serialize for ShownTime {
             serializer.collect_str(self)
         } else if self.time.0 % unit == 0 {
             serializer.serialize_i64(self.time.0 / unit)
+        } else if let Some(short) = self.short() {
+            serializer.serialize_f64(short)
         } else {
             // An f64 would lose the nanoseconds.
             serde_json::from_str::<&RawValue>(&self.digits()).map_err(ser::Error::custom)?.serialize(serializer)
@@ -237,9 +247,23 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
     Duration::try_from(signed).map_err(|_| Error::usage(format!("{text:?} is negative, and a duration cannot be")))
 }
 
+/// [`parse_duration`] for a field of settings: `#[serde(deserialize_with = "desilt::deserialize_duration")]`.
+pub fn deserialize_duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    parse_duration(&String::deserialize(deserializer)?).map_err(de::Error::custom)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_short_time_is_serialized_with_just_its_digits() {
+        for nanos in (0..20_000_i64).map(|step| step * 87_654_321_001_000 - 5_000_000).chain([1_000_000, i64::MAX]) {
+            for shown in [TimeStyle::Seconds, TimeStyle::Millis].map(|style| style.show(Timestamp(nanos))) {
+                assert_eq!(serde_json::to_string(&shown).unwrap(), shown.to_string());
+            }
+        }
+    }
 
     #[test]
     fn times_are_written_exactly_in_each_style() {

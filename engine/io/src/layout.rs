@@ -8,8 +8,9 @@ use desilt_core::{Error, Result, Schema, TimeStyle};
 use encoding_rs::{Encoding, UTF_8};
 use serde::{Deserialize, Serialize};
 
+use crate::Format;
 use crate::syntax::{Dialect, Syntax};
-use crate::value::{Missing, NumberStyle, TimeFormat, TimeReader};
+use crate::value::{DateOrder, Missing, NumberStyle, TimeFormat, TimeReader};
 
 /// How an input is written, and which columns are its key and time. The first process of a job finds it, and sends it
 /// to the others.
@@ -27,6 +28,10 @@ pub struct Layout {
     pub files: Vec<String>,
     /// All that comes before the first row: a byte-order mark, titles, the header, units.
     pub head: Vec<u8>,
+    /// The format to write it in by default, if it was not read as the text that it is.
+    pub usual: Option<Format>,
+    /// The Parquet file that it is from.
+    pub stored: Option<Stored>,
     /// Where in `head` the last column's name ends, and the delimiter that the header uses.
     pub(crate) header_end: Option<(usize, u8)>,
     pub(crate) encoding: String,
@@ -36,7 +41,81 @@ pub struct Layout {
     pub(crate) time_zone: Option<String>,
 }
 
+/// Where a table's types are stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stored {
+    pub(crate) path: String,
+    /// The columns that have been set since. Once the columns have changed at all, it is not empty.
+    pub(crate) remade: Vec<String>,
+}
+
 impl Layout {
+    /// The layout of records that a job has made, as JSON Lines. It has no key or time yet.
+    pub fn of_records(name: &str, schema: Schema, style: TimeStyle, usual: Format) -> Self {
+        Self {
+            dialect: Dialect::JsonLines,
+            numbers: vec![NumberStyle::default(); schema.names().len()],
+            schema,
+            key: Vec::new(),
+            time: Vec::new(),
+            files: vec![name.to_owned()],
+            head: Vec::new(),
+            usual: Some(usual),
+            stored: None,
+            header_end: None,
+            encoding: UTF_8.name().to_owned(),
+            missing: Missing::new(&[]),
+            time_format: if style == TimeStyle::Calendar {
+                TimeFormat::Calendar(DateOrder::DayFirst)
+            } else {
+                TimeFormat::Count(style)
+            },
+            time_zone: None,
+        }
+    }
+
+    /// Takes the format and the zone of another table's times.
+    pub fn read_times_like(&mut self, other: &Self) {
+        (self.time_format, self.time_zone) = (other.time_format.clone(), other.time_zone.clone());
+    }
+
+    /// The same table with other columns, which are matched by name. It has a key and a time only if all their columns are.
+    pub(crate) fn like(&self, dialect: Dialect, names: &[String]) -> Self {
+        let schema = Schema::new(names);
+        let moved = |columns: &[usize]| {
+            columns
+                .iter()
+                .map(|&column| schema.find(&self.schema.names()[column]).ok())
+                .collect::<Option<_>>()
+                .unwrap_or_default()
+        };
+        let style = |name: &String| {
+            self.schema.find(name).ok().filter(|_| dialect == self.dialect).map(|column| self.numbers[column].clone())
+        };
+        let numbers = names.iter().map(|name| style(name).unwrap_or_default()).collect();
+        let stored = self
+            .stored
+            .clone()
+            .map(|stored| Stored { remade: [stored.remade, vec![String::new()]].concat(), ..stored });
+        Self { dialect, key: moved(&self.key), time: moved(&self.time), numbers, stored, schema, ..self.clone() }
+    }
+
+    /// Puts a header line in the place of all that came before the first row, but a byte-order mark.
+    pub(crate) fn set_head(&mut self, header: &[u8]) {
+        let mark = "\u{feff}".as_bytes();
+        self.head = [if self.head.starts_with(mark) { mark } else { &[] }, header].concat();
+        self.header_end = if let Dialect::Delimited(delimiter) = self.dialect {
+            Some((self.head.len() - 1, delimiter))
+        } else {
+            None
+        };
+    }
+
+    /// The format of a table that is made from it.
+    pub fn format(&self) -> Format {
+        self.usual.unwrap_or(if self.dialect == Dialect::JsonLines { Format::Jsonl } else { Format::Csv })
+    }
+
     /// How its times are written.
     pub fn time_style(&self) -> TimeStyle {
         self.time_format.style()
@@ -69,7 +148,7 @@ impl Layout {
         ]
     }
 
-    /// Adds a column to JSON Lines, and gives its index.
+    /// Adds a column, and gives its index.
     pub fn add_member(&mut self, name: &str) -> usize {
         self.schema = Schema::new(self.schema.names().iter().map(String::as_str).chain([name]));
         self.numbers.push(NumberStyle::default());

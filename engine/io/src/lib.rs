@@ -4,7 +4,10 @@
 //! found once from its first rows. The hidden items are shared between desilt's own crates, and are not promised.
 
 mod layout;
+mod live;
 mod options;
+#[cfg_attr(not(feature = "parquet"), path = "no_parquet.rs")]
+mod parquet;
 mod read;
 mod sniff;
 mod syntax;
@@ -12,15 +15,18 @@ mod value;
 mod write;
 
 #[doc(hidden)]
-pub use layout::Layout;
+pub use layout::{Layout, Stored};
+pub use live::{Address, Connectors, Inlet, Lane, Message, Record, RecordId, Records, Sink, Source};
+#[doc(hidden)]
+pub use live::{Intake, Live, Patience, Resumption};
 pub use options::{Format, ReadOptions};
 #[doc(hidden)]
-pub use read::{Cells, Chunk, Chunks, Description, Input, ParsedChunk, Parser, RowReader, read_text};
+pub use read::{Cells, Chunk, Chunks, Description, Input, ParsedChunk, Parser, RowReader, expand, read_text};
 pub use sniff::Sample;
 #[doc(hidden)]
 pub use syntax::{Dialect, MAX_COLUMNS, MAX_RECORD_BYTES};
 #[doc(hidden)]
 pub use write::{
-    Destination, FileSink, Flattener, HeldChunk, Packing, Persist, REJECTS_HEADER, REPAIRS_HEADER, Rejected, Sink,
-    Splicer, sync_directory, write_row,
+    Destination, FileOutput, Flattener, HeldChunk, Opening, Output, Packing, Persist, REJECTS_HEADER, REPAIRS_HEADER,
+    Rejected, Rendered, Renderer, Reshaper, Splicer, Transcriber, sync_directory, write_row,
 };

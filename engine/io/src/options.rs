@@ -77,6 +77,25 @@ impl ReadOptions {
         .map(|(flag, value)| (flag, value.unwrap_or_default()))
     }
 
+    /// These, with whatever they leave unset taken from `others`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn or(self, others: Self) -> Self {
+        Self {
+            key: self.key.or(others.key),
+            time: self.time.or(others.time),
+            format: self.format.or(others.format),
+            delimiter: self.delimiter.or(others.delimiter),
+            decimal: self.decimal.or(others.decimal),
+            encoding: self.encoding.or(others.encoding),
+            na: [self.na, others.na].concat(),
+            time_format: self.time_format.or(others.time_format),
+            time_zone: self.time_zone.or(others.time_zone),
+            names: self.names.or(others.names),
+            ..self
+        }
+    }
+
     /// `--key`, unless that is `none`.
     pub(crate) fn key_list(&self) -> Option<&str> {
         self.key.as_deref().filter(|key| !key.trim().eq_ignore_ascii_case("none"))
@@ -95,6 +114,8 @@ pub enum Format {
     /// One JSON object on each line
     #[value(alias = "json", alias = "ndjson")]
     Jsonl,
+    /// Columns with types
+    Parquet,
 }
 
 fn parse_delimiter(text: &str) -> Result<char, String> {

@@ -1,6 +1,5 @@
 //! How a program ends.
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use desilt_core::{ErrorKind, Result};
@@ -13,9 +12,12 @@ use crate::cluster;
 pub fn exit<T>(outcome: Result<T>) -> ExitCode {
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     cluster::announce(&error);
+    if error.kind() == ErrorKind::Stopped {
+        return ExitCode::SUCCESS;
+    }
     if let Some(code) = cluster::leave_to_supervisor(&error) {
         return code;
     }
-    let _ = writeln!(std::io::stderr(), "error: {error}");
+    crate::logs::error(&error);
     ExitCode::from(if error.kind() == ErrorKind::Usage { 2 } else { 1 })
 }

@@ -6,21 +6,25 @@ use std::time::Duration;
 
 use desilt_core::driver::KEY_GROUPS;
 use desilt_core::parse_duration;
-use desilt_io::ReadOptions;
+use desilt_io::{Address, Connectors, ReadOptions};
+
+use crate::LogFormat;
 
 const DEFAULT_MEMORY: u64 = 2 << 30;
 const DEFAULT_CHECKPOINT_EVERY: Duration = Duration::from_secs(10);
+/// A full look-ahead of the adaptive method, at one row a second.
+const DEFAULT_MAX_DELAY: Duration = Duration::from_secs(15);
 
 /// The flags that every job shares. Flatten them into a program's own `clap` arguments, or set them in code.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(about = None, long_about = None)]
 #[non_exhaustive]
 pub struct Options {
-    /// The files to read, which share their columns; `-` is standard input
+    /// What to read: files, directories, `-`, or tcp://, kafka://, mqtt:// and registry:// addresses
     #[arg(value_name = "INPUT", required = true)]
     pub inputs: Vec<String>,
 
-    /// Where to write: a file, `-`, or `DIR/` for a part from each worker [default: -]
+    /// Where to write: a file, `-`, an address, or `DIR/` for a part from each worker [default: -]
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<String>,
 
@@ -53,6 +57,46 @@ pub struct Options {
     #[arg(short, long, help_heading = "Accounting")]
     pub quiet: bool,
 
+    /// How to write messages
+    #[arg(long, value_name = "FORMAT", value_enum, default_value_t, ignore_case = true, help_heading = "Accounting")]
+    pub log_format: LogFormat,
+
+    /// The longest that a row waits to be decided; makes standard input live [default: 15s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Live inputs")]
+    pub max_delay: Option<Duration>,
+
+    /// Wait no longer for a silent partition or sender, and let event time go on once all are [default: wait 1s, and never]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Live inputs")]
+    pub idle: Option<Duration>,
+
+    /// Forget a key that has had no row for so long
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Live inputs")]
+    pub state_ttl: Option<Duration>,
+
+    /// Serve a live page, /metrics and /healthz there
+    #[arg(long, value_name = "HOST:PORT", help_heading = "Live inputs")]
+    pub ui: Option<String>,
+
+    /// List the output in this registry while the job runs
+    #[arg(long, value_name = "URL", requires = "describe", help_heading = "Live inputs")]
+    pub register: Option<String>,
+
+    /// What to list it as
+    #[arg(long, value_name = "ATTRIBUTE=VALUE,…", value_parser = desilt_connectors::registry::parse_attribute, value_delimiter = ',', requires = "register", help_heading = "Live inputs")]
+    pub describe: Vec<(String, String)>,
+
+    /// Whose it is [default: a name made from the output's]
+    #[arg(long, value_name = "ID", requires = "register", help_heading = "Live inputs")]
+    pub provider: Option<String>,
+
+    /// Sources and sinks of the program's own, beside the built-in ones.
+    #[arg(skip)]
+    pub connectors: Connectors,
+
+    /// What else the program will [read](crate::Job::read). A job must know at its start whether any input is live.
+    #[arg(skip)]
+    pub further_inputs: Vec<String>,
+
     /// Where to run.
     #[command(flatten)]
     pub cluster: ClusterOptions,
@@ -79,6 +123,25 @@ impl Options {
     /// The memory budget, in bytes.
     pub fn memory(&self) -> u64 {
         self.memory.unwrap_or(DEFAULT_MEMORY)
+    }
+
+    pub(crate) fn max_delay(&self) -> Duration {
+        self.max_delay.unwrap_or(DEFAULT_MAX_DELAY)
+    }
+
+    /// Whether any of these inputs is live.
+    pub(crate) fn are_live(&self, inputs: &[String]) -> bool {
+        inputs.iter().any(|input| Address::is_one(input) || input == "-" && self.max_delay.or(self.idle).is_some())
+    }
+
+    /// Whether any input is.
+    #[doc(hidden)]
+    pub fn is_live(&self) -> bool {
+        self.are_live(&self.inputs) || self.are_live(&self.further_inputs)
+    }
+
+    pub(crate) fn all_connectors(&self) -> Connectors {
+        desilt_connectors::built_in().and(&self.connectors)
     }
 
     pub(crate) fn checkpoint_every(&self) -> Duration {

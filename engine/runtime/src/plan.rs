@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use desilt_core::driver::Wanted;
 use desilt_core::{Error, Result};
-use desilt_io::{Destination, Layout};
+use desilt_io::{Destination, Layout, Opening};
 
 use crate::stage::{Place, Stage};
 
@@ -21,6 +21,10 @@ pub(crate) enum Port {
 }
 
 impl Port {
+    pub fn source(self) -> Option<usize> {
+        if let Self::Source(source) = self { Some(source) } else { None }
+    }
+
     pub fn of(node: usize, output: usize) -> Self {
         Self::Output { node, output }
     }
@@ -47,6 +51,8 @@ type Make = Box<dyn Fn(Place) -> Result<Box<dyn Stage>> + Send + Sync>;
 pub(crate) struct Node {
     /// A checkpoint stores a node's state under its name, so that of a node with state is unique and never changes.
     pub name: String,
+    /// The step of the live page that it is part of.
+    pub label: Option<String>,
     pub inputs: Vec<Edge>,
     pub outputs: usize,
     pub make: Make,
@@ -54,9 +60,11 @@ pub(crate) struct Node {
 
 /// A stage that parses a table.
 pub(crate) struct Reader {
-    pub source: usize,
+    /// Whose row numbers it goes by.
+    pub origin: String,
     pub layout: Arc<Layout>,
-    pub wanted: Wanted,
+    /// If it puts an input's rows in order: that input, its layout, and the clock to judge them by.
+    pub ordering: Option<(usize, Arc<Layout>, Wanted)>,
     /// Where the rows that it and its operator set aside come out.
     pub rejects: Port,
 }
@@ -76,7 +84,9 @@ pub(crate) fn difference(ours: &Settings, theirs: &Settings) -> Option<String> {
 /// Nodes are listed after those that they read from.
 #[derive(Default)]
 pub(crate) struct Plan {
-    pub sources: usize,
+    /// The name of each input.
+    pub sources: Vec<String>,
+    pub opening: Opening,
     /// The bytes of `--memory`.
     pub memory: u64,
     pub nodes: Vec<Node>,
@@ -98,8 +108,12 @@ impl Plan {
         make: impl Fn(Place) -> Result<S> + Send + Sync + 'static,
     ) -> usize {
         let make: Make = Box::new(move |place| Ok(Box::new(make(place)?)));
-        self.nodes.push(Node { name: name.into(), inputs: inputs.into(), outputs, make });
+        self.nodes.push(Node { name: name.into(), label: None, inputs: inputs.into(), outputs, make });
         self.nodes.len() - 1
+    }
+
+    pub fn label(&mut self, node: usize, label: impl Into<String>) {
+        self.nodes[node].label = Some(label.into());
     }
 
     /// Notes an operator's name, and returns that of its node.
@@ -125,6 +139,7 @@ impl Plan {
         if self.readers.is_empty() {
             self.refuse(Error::operator("the job reads no input"));
         }
+        self.outputs.iter().try_for_each(|output| self.opening.check(output))?;
         self.mistake.take().map_or(Ok(()), Err)
     }
 

@@ -3,8 +3,8 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use desilt_core::Result;
 use desilt_core::driver::{Counts, Lateness, decode, encode};
+use desilt_core::{Result, Timestamp};
 use desilt_io::Persist;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -56,6 +56,22 @@ impl Place {
     }
 }
 
+/// A row is decided once it has waited through so many pulses.
+pub(crate) const PULSES_TO_HURRY: usize = 8;
+
+/// The lines that a stage gives the live page in one round, and their length.
+pub(crate) const SHOWN_LINES: usize = 4;
+const SHOWN_BYTES: usize = 400;
+
+/// What the wall clock asks of a round.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Pulse {
+    /// A part of `--max-delay` has passed.
+    pub hurry: bool,
+    /// A part of `--state-ttl` has passed.
+    pub sweep: bool,
+}
+
 /// What every stage is told of a round.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Tick {
@@ -63,6 +79,11 @@ pub(crate) struct Tick {
     pub ended: Vec<bool>,
     /// For each reader of a table.
     pub lateness: Vec<Lateness>,
+    pub pulse: Pulse,
+    /// What the ids of the job's records are made from.
+    pub identity: u64,
+    /// Whether it has a live page.
+    pub is_watched: bool,
     /// Whether a snapshot is taken after this round.
     pub checkpoint: bool,
     /// Whether this is no round, but the word that the job has succeeded.
@@ -112,8 +133,31 @@ pub(crate) struct Report {
     /// The first row that was set aside, in words.
     pub first_reject: Option<String>,
     pub closed: bool,
+    /// An input, and the greatest event time that it has reached.
+    pub newest: Option<(usize, Timestamp)>,
+    pub gauge: Option<Gauge>,
     #[serde(skip)]
     pub persists: Vec<Persist>,
+}
+
+/// What a stage tells the live page after a round.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Gauge {
+    pub rows: u64,
+    /// An input, and the rows of it that this stage was the first to read.
+    pub read: Option<(usize, u64)>,
+    pub keys: u64,
+    pub waiting_rows: u64,
+    pub watermark: Option<Timestamp>,
+    pub latest: Vec<(Latest, String)>,
+}
+
+/// A list on the live page.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Latest {
+    Repairs,
+    Outputs,
+    Rejects,
 }
 
 impl Report {
@@ -124,7 +168,9 @@ impl Report {
             self.persists.drain(..).try_for_each(|persist| persist())?;
         }
         let empty = self.counts.iter().next().is_none() && self.pieces.is_empty() && self.buffered_bytes == 0;
-        (!empty || self.closed).then(|| Parcel::new(place, 0, self)).transpose()
+        (!empty || self.closed || self.newest.is_some() || self.gauge.is_some())
+            .then(|| Parcel::new(place, 0, self))
+            .transpose()
     }
 }
 
@@ -206,6 +252,24 @@ impl Turn {
 
     pub fn is_read(&self, port: usize) -> bool {
         self.outputs[port].is_some()
+    }
+
+    /// Calls `fill` only if the job has a live page.
+    pub fn gauge(&mut self, fill: impl FnOnce(&mut Gauge)) {
+        if self.tick.is_watched {
+            fill(self.report.gauge.get_or_insert_default());
+        }
+    }
+
+    /// Shows the last lines of a text there.
+    pub fn show_lines(&mut self, list: Latest, text: &[u8]) {
+        self.gauge(|gauge| {
+            let lines =
+                Vec::from_iter(text.rsplit(|&byte| byte == b'\n').filter(|line| !line.is_empty()).take(SHOWN_LINES));
+            let shown =
+                |line: &&[u8]| (list, String::from_utf8_lossy(&line[..line.len().min(SHOWN_BYTES)]).into_owned());
+            gauge.latest.extend(lines.iter().rev().map(shown));
+        });
     }
 
     pub fn add_counts(&mut self, counts: Counts) {

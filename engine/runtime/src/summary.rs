@@ -2,24 +2,26 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::io::Write;
 use std::time::Duration;
 
 use desilt_core::Result;
-use desilt_io::{Destination, FileSink};
+use desilt_io::{Destination, FileOutput};
 use desilt_report::Report;
 use indicatif::HumanCount;
 use serde_json::{Map, Value};
+
+use crate::logs::warn;
 
 pub(crate) const ROWS_IN: &str = "rows_in";
 pub(crate) const ROWS_OUT: &str = "rows_out";
 pub(crate) const ROWS_REJECTED: &str = "rows_rejected";
 pub(crate) const ROWS_LATE: &str = "rows_late";
 pub(crate) const RESUMED_FROM_ROW: &str = "resumed_from_row";
+pub(crate) const MESSAGES_REPEATED: &str = "messages_repeated";
 pub(crate) const REJECTED_BY_REASON: &str = "rejected_by_reason";
 
 /// The counts that every summary has, in its order.
-const STANDARD: [&str; 5] = [ROWS_IN, ROWS_OUT, ROWS_REJECTED, ROWS_LATE, RESUMED_FROM_ROW];
+pub(crate) const STANDARD: [&str; 5] = [ROWS_IN, ROWS_OUT, ROWS_REJECTED, ROWS_LATE, RESUMED_FROM_ROW];
 
 /// The counts of a finished job, over all its workers and all the runs that it took.
 #[derive(Clone, Debug)]
@@ -63,7 +65,7 @@ impl Summary {
 
     /// Writes a whole file that the job has [claimed](crate::Job::claim).
     pub fn write(&self, output: &str, content: impl Into<Vec<u8>>) -> Result<()> {
-        FileSink::write_whole(&Destination::new(output), content.into())
+        FileOutput::write_whole(&Destination::new(output), content.into())
     }
 
     /// How long this run took.
@@ -85,8 +87,7 @@ impl Summary {
     /// Prints a line for people on standard error: once in a cluster, and not with `--quiet`.
     pub fn say(&self, line: impl Display) {
         if self.speaks {
-            // With nobody listening there is nobody to tell.
-            let _ = writeln!(std::io::stderr(), "{line}");
+            tracing::info!("{line}");
         }
     }
 
@@ -107,12 +108,6 @@ fn nest(object: &mut Map<String, Value>, name: &str, value: Value) {
         Some((inner, rest)) => inner.insert(rest.to_owned(), value),
         None => object.insert(name.to_owned(), value),
     };
-}
-
-pub(crate) fn warn(message: impl Display) {
-    // On a terminal, a progress bar may be on the line.
-    let clear = if std::io::IsTerminal::is_terminal(&std::io::stderr()) { "\r\x1b[K" } else { "" };
-    let _ = writeln!(std::io::stderr(), "{clear}warning: {message}");
 }
 
 /// "1 row", "1,200 rows".

@@ -22,6 +22,7 @@
 //! ```
 
 mod aggregate;
+mod columns;
 mod expr;
 mod lexer;
 mod mistake;
@@ -32,6 +33,7 @@ mod tokens;
 mod value;
 
 pub use aggregate::{Accumulator, Aggregate};
+pub use columns::{Binder, Kind, Slot, Summaries};
 pub use expr::{Expr, Form};
 pub use mistake::{Mistake, Span};
 pub use reference::{Index, Name, Path, Reference};

@@ -71,6 +71,12 @@ impl Mistake {
         }
     }
 
+    /// The same mistake in a larger text, in which its own begins at `offset`.
+    #[must_use]
+    pub fn moved_by(self, offset: usize) -> Self {
+        Self { span: Span { start: self.span.start + offset, end: self.span.end + offset }, ..self }
+    }
+
     /// Where it is.
     pub fn span(&self) -> Span {
         self.span

@@ -43,6 +43,7 @@ impl<'a> Value<'a> {
     }
 
     /// The number, or `Missing` if it is not finite.
+    #[inline]
     pub fn number(number: f64) -> Self {
         // Adding zero turns −0 into 0, so that equal numbers have equal bits.
         if number.is_finite() { Self::Number(number + 0.0) } else { Self::Missing }
@@ -59,6 +60,7 @@ impl<'a> Value<'a> {
     }
 
     /// What it counts as in arithmetic.
+    #[inline]
     pub fn as_f64(self) -> Option<f64> {
         match self {
             Self::Number(number) => Some(number),

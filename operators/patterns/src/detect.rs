@@ -1,12 +1,13 @@
 //! The operator that matches rows as they are.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use desilt_core::{BatchOperator, Context, Needs, Rows, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::event::Event;
-use crate::matcher::{Found, Matcher};
+use crate::matcher::{Found, Matcher, Sequence, Taken, outgrown};
 use crate::{Match, Patterns};
 
 /// Matches each key's rows against some queries. It counts `matches` and `pending`.
@@ -17,6 +18,8 @@ pub struct Detect(pub Arc<Patterns>);
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct DetectState {
     matcher: Matcher,
+    /// Takes its place for a plain query.
+    sequence: Sequence,
     alarm: Alarm,
 }
 
@@ -47,6 +50,29 @@ pub(crate) fn count(found: &Match, cx: &mut Context<'_, Match>) {
 
 impl Detect {
     #[inline]
+    fn on_plain_row(&self, state: &mut DetectState, kind: usize, rows: Rows<'_>, cx: &mut Context<'_, Match>) {
+        let (patterns, cells) = (&*self.0, self.0.columns.cells(rows, 0));
+        let step = patterns.types[kind].steps[0].trailing_zeros() as u8;
+        patterns.count(&patterns.types[kind], &cells, cx);
+        if state.sequence.wants(step, patterns) {
+            let found = state.sequence.take(Taken { time: cx.watermark(), kind: kind as u32, step, cells }, patterns);
+            found.into_iter().for_each(|found| emit(&self.0, found, cx));
+            if state.sequence.bytes() > patterns.budget {
+                cx.fail(outgrown(&patterns.automata[0].name, cx.key()));
+            }
+        }
+    }
+
+    #[inline]
+    fn conclude_plainly(&self, state: &mut DetectState, cx: &mut Context<'_, Match>) {
+        match (state.sequence.newest(), self.0.automata[0].window) {
+            (None, _) => cx.clear(),
+            (Some(newest), Some(window)) if state.alarm.0.is_none() => state.alarm.ring_by(Some(newest + window), cx),
+            _ => {}
+        }
+    }
+
+    #[inline]
     fn conclude(&self, state: &mut DetectState, found: Vec<Found>, cx: &mut Context<'_, Match>) {
         if !found.is_empty() {
             found.into_iter().for_each(|found| emit(&self.0, found, cx));
@@ -65,15 +91,24 @@ impl BatchOperator for Detect {
     type State = DetectState;
 
     fn needs(&self) -> Needs {
-        self.0.columns.needs()
+        self.0.columns.needs_with_types(self.0.types.iter().map(|kind| kind.name.as_str()))
     }
 
+    #[inline]
     fn on_rows(&self, state: &mut DetectState, rows: Rows<'_>, cx: &mut Context<'_, Match>) {
-        let (time, label, mut found) = (rows.times()[0], rows.text(0, 0), Vec::new());
-        let kind = self.0.types.get(label);
-        let cells = if kind.is_some() { self.0.columns.cells(rows) } else { Box::default() };
-        let event = Event { time, last: time, reads: 1, label: label.into(), cells, ..Event::default() };
-        kind.into_iter().for_each(|kind| self.0.count(kind, &event, cx));
+        let place = Some(rows.numbers(self.0.columns.texts() - 1)[0])
+            .filter(|place| !place.is_nan())
+            .map(|place| place as u32 as usize);
+        if self.0.is_plain {
+            place.into_iter().for_each(|place| self.on_plain_row(state, place, rows, cx));
+            return self.conclude_plainly(state, cx);
+        }
+        let (time, kind, mut found) = (cx.watermark(), place.map(|place| &self.0.types[place]), Vec::new());
+        let mut event = Event { time, last: time, reads: 1, ..Event::default() };
+        if let Some(kind) = kind {
+            (event.label, event.cells) = (kind.name.clone(), self.0.columns.cells(rows, 0));
+            self.0.count(kind, &event.cells, cx);
+        }
         if let Err(error) = state.matcher.take(&self.0, kind, &event, cx.key(), &mut found) {
             return cx.fail(error);
         }
@@ -83,6 +118,10 @@ impl BatchOperator for Detect {
     fn on_timer(&self, state: &mut DetectState, time: Timestamp, cx: &mut Context<'_, Match>) {
         let mut found = Vec::new();
         state.alarm = Alarm::default();
+        if let Some(window) = self.0.automata[0].window.filter(|_| self.0.is_plain) {
+            state.sequence.expire(time - window + Duration::from_nanos(1));
+            return self.conclude_plainly(state, cx);
+        }
         state.matcher.pass(&self.0, time, &mut found);
         self.conclude(state, found, cx);
     }
@@ -92,6 +131,6 @@ impl BatchOperator for Detect {
     }
 
     fn memory(&self, state: &DetectState) -> usize {
-        state.matcher.bytes()
+        state.matcher.bytes() + state.sequence.bytes()
     }
 }

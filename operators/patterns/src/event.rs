@@ -124,19 +124,26 @@ impl Columns {
         self.cells.iter().fold(needs, |needs, &column| needs.number(column).text_unless_missing(column))
     }
 
+    /// The label is its place among `types`, in the last number column, and there is no text column for it.
+    pub(crate) fn needs_with_types<'a>(&self, types: impl IntoIterator<Item = &'a str>) -> Needs {
+        let needs =
+            self.cells.iter().fold(Needs::new(), |needs, &column| needs.number(column).text_unless_missing(column));
+        needs.word(self.label.expect("a row's type is in a column"), types)
+    }
+
     /// How many text columns it needs.
     pub(crate) fn texts(&self) -> usize {
         1 + self.cells.len()
     }
 
-    /// The cells of the first row.
+    /// The cells of the first row, after so many text columns for the label.
     #[inline]
-    pub(crate) fn cells(&self, rows: Rows<'_>) -> Box<[Cell]> {
+    pub(crate) fn cells(&self, rows: Rows<'_>, labels: usize) -> Box<[Cell]> {
         if self.cells.is_empty() {
             return Box::default();
         }
         (0..self.cells.len())
-            .map(|index| Value::of_cell(rows.numbers(index)[0], rows.text(1 + index, 0)).into())
+            .map(|index| Value::of_cell(rows.numbers(index)[0], rows.text(labels + index, 0)).into())
             .collect()
     }
 }

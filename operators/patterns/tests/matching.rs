@@ -2,6 +2,7 @@
 
 mod oracle;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use desilt_core::{BatchHarness, Schema, TimeStyle, Timestamp};
@@ -18,13 +19,35 @@ fn compile(text: &str) -> desilt_core::Result<Patterns> {
     Patterns::new(&Queries::parse("test.sase", text)?, columns, 1 << 30)
 }
 
-fn harness(text: &str) -> BatchHarness<Detect> {
-    BatchHarness::with_lateness(Detect(compile(text).unwrap().into()), Duration::from_secs(LATENESS as u64))
+struct Rig(BatchHarness<Detect>, Arc<Patterns>);
+
+impl std::ops::Deref for Rig {
+    type Target = BatchHarness<Detect>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
 }
 
-fn push(harness: &mut BatchHarness<Detect>, Event { row, time, key, kind, x }: &Event) {
-    let numbers = [x.map_or(f64::NAN, |x| x as f64), *row as f64];
-    harness.push(key.as_str(), Timestamp::from_secs(*time), &numbers, &[&kind.to_string(), "", ""]);
+impl std::ops::DerefMut for Rig {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
+}
+
+fn harness(text: &str) -> Rig {
+    let patterns = Arc::new(compile(text).unwrap());
+    Rig(BatchHarness::with_lateness(Detect(Arc::clone(&patterns)), Duration::from_secs(LATENESS as u64)), patterns)
+}
+
+fn push(Rig(harness, patterns): &mut Rig, Event { row, time, key, kind, x }: &Event) {
+    let kind = patterns.place_of(&kind.to_string()).map_or(f64::NAN, |place| place as f64);
+    harness.push(
+        key.as_str(),
+        Timestamp::from_secs(*time),
+        &[x.map_or(f64::NAN, |x| x as f64), *row as f64, kind],
+        &["", ""],
+    );
 }
 
 fn found(harness: &mut BatchHarness<Detect>) -> Vec<oracle::Found> {
@@ -57,6 +80,30 @@ fn random_queries_agree_with_brute_force_in_any_arrival_order_and_across_restart
         matches += expected.len();
     }
     assert!(matches > 20_000);
+}
+
+/// A second query, which never matches, has the first one run on the automaton that brute force vouches for.
+#[test]
+fn a_plain_sequence_agrees_with_the_automaton() {
+    let mut matches = 0;
+    for seed in 0..1500 {
+        let random = &mut Random::seed_from_u64(seed);
+        let steps = ["A v0, B v1", "C v0, A v1, B v2", "A v0, B v1, C v2, D v3"][seed as usize % 3];
+        let window = if seed % 5 == 0 { String::new() } else { format!("WITHIN {}", random.random_range(1..12)) };
+        let text = format!("QUERY q EVENT SEQ({steps}) {window}\n");
+        let mut both = [harness(&text), harness(&format!("{text}QUERY p EVENT SEQ(X v0, Y v1)"))];
+        let events = oracle::events(random, 80, 2);
+        for event in oracle::shuffled(random, &events, LATENESS) {
+            both.iter_mut().for_each(|harness| push(harness, &event));
+            if random.random_bool(0.1) {
+                both[0].step().and_then(|()| both[0].restart()).unwrap();
+            }
+        }
+        let [plain, expected] = both.map(|mut harness| found(&mut harness));
+        assert_eq!(plain, expected, "seed {seed}");
+        matches += plain.len();
+    }
+    assert!(matches > 3000);
 }
 
 fn typed(kinds: impl IntoIterator<Item = char>, per_second: usize) -> impl Iterator<Item = Event> {
@@ -92,6 +139,7 @@ fn the_documented_examples_hold() {
 fn a_long_run_of_one_type_is_shared_and_gives_one_match() {
     for (query, first) in [
         ("SEQ(A v0, B v1, C v2) WITHIN 1 hour", 100_000 - 3600 * 10),
+        ("SEQ(A v0, B v1, C v2) WHERE v2.x = 1 WITHIN 1 hour", 100_000 - 3600 * 10),
         ("SEQ(A v0, B v1, C v2)", 0),
         ("SEQ(A v0, !(D v1), C v2) USING any", 0),
         ("SEQ(A+ v0[], B v1, C v2) WHERE count(v0) >= 3 AND v0.x <= v0[i-1].x", 0),

@@ -22,8 +22,8 @@ pub struct Parsed {
     key_numbers: HashTable<u32>,
     #[serde(skip)]
     hasher: RandomState,
-    /// Which rows came late; empty if none did.
-    late: Vec<bool>,
+    /// Which rows came late or were filtered out; empty if none was.
+    left_out: Vec<bool>,
 }
 
 /// The rows of a chunk that came late.
@@ -44,7 +44,7 @@ impl Parsed {
             keys: TextColumn::default(),
             key_numbers: HashTable::new(),
             hasher: RandomState::default(),
-            late: Vec::new(),
+            left_out: Vec::new(),
         }
     }
 
@@ -95,12 +95,12 @@ impl Parsed {
     /// Leaves out each row that is further than `lateness` behind the `greatest` time before it, and moves that on.
     pub fn drop_late(&mut self, greatest: &mut Timestamp, lateness: Duration) -> Disorder {
         let mut disorder = Disorder::default();
-        for (index, &time) in self.columns.times.iter().enumerate() {
+        for index in 0..self.columns.times.len() {
+            let time = self.columns.times[index];
             if time >= *greatest {
                 *greatest = time;
-            } else if time < *greatest - lateness {
-                self.late.resize(self.columns.times.len(), false);
-                self.late[index] = true;
+            } else if time < *greatest - lateness && !self.is_left_out(index) {
+                self.leave_out(index);
                 disorder.rejects.push(Reject { row: self.columns.rows[index], reason: LATE.to_owned() });
                 disorder.greatest = disorder.greatest.max(greatest.since(time));
             }
@@ -108,15 +108,21 @@ impl Parsed {
         disorder
     }
 
-    /// Whether [`drop_late`](Self::drop_late) left out the row at `index`.
+    /// Keeps the row at `index` from the operator. Its time still moves the watermark.
+    pub fn leave_out(&mut self, index: usize) {
+        self.left_out.resize(self.columns.times.len(), false);
+        self.left_out[index] = true;
+    }
+
+    /// Whether the row at `index` is left out.
     #[inline]
-    pub fn is_late(&self, index: usize) -> bool {
-        self.late.get(index) == Some(&true)
+    pub fn is_left_out(&self, index: usize) -> bool {
+        self.left_out.get(index) == Some(&true)
     }
 
     /// One batch for each worker, with its rows by key, and then `as_they_came` or else by time.
     pub fn into_batches(self, workers: usize, as_they_came: bool) -> Vec<Batch> {
-        let on_time = || (0_u32..).zip(&self.key_of_row).filter(|&(index, _)| !self.is_late(index as usize));
+        let on_time = || (0_u32..).zip(&self.key_of_row).filter(|&(index, _)| !self.is_left_out(index as usize));
         // A counting sort. Each key's worker, and its count of rows, which becomes the place of its next one there.
         let (mut batches, mut homes) = (vec![Batch::default(); workers], vec![(0, 0_u32); self.keys.iter().len()]);
         on_time().for_each(|(_, &key)| homes[key as usize].1 += 1);

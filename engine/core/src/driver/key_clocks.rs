@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::agenda::Agenda;
 use super::keyed_state::{KeyedState, Moment, OnRows};
 use super::track::{Outlet, Track};
-use super::{Batch, LATE, Lateness, Reject};
+use super::{Batch, FAR_FUTURE, LATE, Lateness, Reject};
 use crate::{BatchOperator, Break, Error, Rows, Timestamp};
 
 type Keys<O> = KeyedState<OnRows<O>>;
@@ -57,11 +57,22 @@ impl KeyClocks {
     }
 
     pub fn finish<O: BatchOperator>(&mut self, lateness: Lateness, keys: &mut Keys<O>) {
-        for slot in keys.slots() {
-            self.with_track(slot, keys, |track, out| track.flush(lateness, out));
-            let moment = Moment { now: self.tracks[slot].greatest, row: None, shared: false };
-            keys.call(slot, moment, |logic, state, cx| logic.0.on_end(state, cx));
+        keys.slots().into_iter().for_each(|slot| self.end(slot, lateness, keys));
+    }
+
+    /// Ends and forgets the keys that have gone away.
+    pub fn sweep<O: BatchOperator>(&mut self, lateness: Lateness, keys: &mut Keys<O>) {
+        for slot in keys.grow_older() {
+            self.end(slot, lateness, keys);
+            self.restore(slot, Track::default());
+            keys.forget(slot);
         }
+    }
+
+    fn end<O: BatchOperator>(&mut self, slot: usize, lateness: Lateness, keys: &mut Keys<O>) {
+        self.with_track(slot, keys, |track, out| track.flush(lateness, out));
+        let moment = Moment { now: self.tracks[slot].greatest, row: None, shared: false };
+        keys.call(slot, moment, |logic, state, cx| logic.0.on_end(state, cx));
     }
 
     #[inline]
@@ -135,6 +146,10 @@ impl<O: BatchOperator> Outlet for ToOperator<'_, O> {
             let message = format!("key \"{}\" left rows undecided in `on_break`", self.keys.key(self.slot));
             self.keys.effects.failure.get_or_insert(Error::operator(message));
         }
+    }
+
+    fn far_ahead(&mut self, row: u64) {
+        self.keys.effects.rejects.push(Reject { row, reason: FAR_FUTURE.to_owned() });
     }
 
     fn late(&mut self, row: u64, behind: Duration) {

@@ -13,6 +13,9 @@ use super::stored::{append, append_bytes, take};
 use super::{Effects, KEY_GROUPS, Mark, Timers, key_group};
 use crate::{BatchOperator, Context, Key, KeyedOperator, Result, StoredState, Timestamp};
 
+/// A key that has had no row for more sweeps than this is forgotten.
+pub const SWEEPS_TO_EXPIRE: u32 = 4;
+
 /// What both kinds of operator have in common.
 pub(super) trait Logic {
     type Out;
@@ -72,6 +75,8 @@ struct Slot<S> {
     row: u64,
     /// What the operator last said that the state takes.
     bytes: usize,
+    /// The sweeps since it last had a row.
+    age: u32,
 }
 
 /// Keys live in numbered slots, which are reused once their key is cleared.
@@ -130,13 +135,14 @@ impl<L: Logic> KeyedState<L> {
         let hash = self.hasher.hash_one(key);
         let holds_key = |&(other, slot): &(u64, usize)| other == hash && self.key(slot).as_str() == key;
         if let Some(&(_, slot)) = self.by_key.find(hash, holds_key) {
+            self.slots[slot].age = 0;
             return slot;
         }
         let slot = self.free.pop().unwrap_or_else(|| {
             self.slots.push(Slot::default());
             self.slots.len() - 1
         });
-        self.slots[slot].key = Some(key.into());
+        (self.slots[slot].key, self.slots[slot].age) = (Some(key.into()), 0);
         self.by_key.insert_unique(hash, (hash, slot), |&(hash, _)| hash);
         slot
     }
@@ -154,6 +160,31 @@ impl<L: Logic> KeyedState<L> {
         }
         self.slots[slot].key = None;
         self.free.push(slot);
+    }
+
+    /// Takes a sweep, and returns the slots that have expired. One with a timer has not: it still has something to do.
+    pub fn grow_older(&mut self) -> Vec<usize> {
+        let mut slots = self.slots();
+        slots.retain(|&slot| {
+            let Slot { age, timers, .. } = &mut self.slots[slot];
+            *age = age.saturating_add(1);
+            *age > SWEEPS_TO_EXPIRE && timers.first().is_none()
+        });
+        slots
+    }
+
+    pub fn forget(&mut self, slot: usize) {
+        self.call(slot, Moment { now: Timestamp::MIN, row: None, shared: false }, |_, _, cx| cx.clear());
+        self.effects.counts.add("keys_expired", 1);
+        self.release(slot);
+    }
+
+    /// Ends and forgets the keys that have gone away, on the shared clock.
+    pub fn sweep(&mut self, now: Timestamp) {
+        for slot in self.grow_older() {
+            self.call(slot, Moment { now, row: None, shared: true }, L::on_end);
+            self.forget(slot);
+        }
     }
 
     /// Calls into the operator, and notes what it now waits for. Returns whether it cleared the key.
@@ -313,7 +344,7 @@ impl<L: Logic> KeyedState<L> {
             let stored = StoredState { version, bytes: take(&mut bytes)? };
             let state = if version == L::STATE_VERSION { stored.read()? } else { self.logic.migrate(stored)? };
             let slot = self.slot(key.as_str());
-            self.slots[slot] = Slot { key: Some(key), state, timers, row, bytes: 0 };
+            self.slots[slot] = Slot { key: Some(key), state, timers, row, bytes: 0, age: 0 };
             self.note_deadlines(slot);
             tail(slot, rest);
         }

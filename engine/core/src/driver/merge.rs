@@ -16,7 +16,7 @@ pub struct Stamp {
     pub time: Timestamp,
     /// The input row that it stems from.
     pub row: u64,
-    /// The key that emitted it; empty if it is straight from the input.
+    /// The key that emitted it, or its row's if it is straight from a table.
     pub key: Key,
     /// The rank that it was emitted with, followed by a bit for its side of each union.
     pub branch: u32,

@@ -7,6 +7,7 @@ mod batch;
 mod effects;
 mod key_clocks;
 mod keyed_state;
+mod leap;
 mod merge;
 pub(crate) mod raw;
 mod records;
@@ -18,6 +19,8 @@ mod track;
 
 pub use batch::{Batch, Disorder, Parsed};
 pub use effects::{Counts, Effects, LATE, Reject};
+pub use keyed_state::SWEEPS_TO_EXPIRE;
+pub use leap::{FAR_FUTURE, believed_until, is_false_leap};
 pub use merge::{Mark, Merge, Order, Stamp, Stamped};
 pub use records::RecordDriver;
 pub use stored::{decode, encode};

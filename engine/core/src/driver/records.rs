@@ -32,6 +32,11 @@ impl<O: KeyedOperator> RecordDriver<O> {
         Ok(self.keys.hold_back(Mark { row: 0, ..mark }))
     }
 
+    /// Takes a sweep for keys that have gone away, at the watermark that it last advanced to.
+    pub fn sweep(&mut self, watermark: Timestamp) {
+        self.keys.sweep(watermark);
+    }
+
     /// Ends an input whose greatest time was `greatest`.
     pub fn finish(&mut self, greatest: Timestamp) -> Result<()> {
         self.release(None);

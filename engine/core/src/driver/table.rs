@@ -63,6 +63,14 @@ impl<O: BatchOperator> TableDriver<O> {
         }
     }
 
+    /// Takes a sweep for keys that have gone away, at the watermark that it last advanced to.
+    pub fn sweep(&mut self, watermark: Timestamp, lateness: Lateness) {
+        match &mut self.clock {
+            Clock::Shared(_) => self.keys.sweep(watermark),
+            Clock::PerKey(clocks) => clocks.sweep(lateness, &mut self.keys),
+        }
+    }
+
     /// Ends an input whose greatest time was `greatest`.
     pub fn finish(&mut self, greatest: Timestamp, lateness: Lateness) -> Result<()> {
         match &mut self.clock {

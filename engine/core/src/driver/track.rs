@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Columns;
+use super::{Columns, believed_until, is_false_leap};
 use crate::{Break, Rows, Timestamp};
 
 /// After a step back, so many more times must rise, below the earlier greatest, for it to be a restart.
@@ -27,6 +27,8 @@ pub struct Lateness {
     pub allowed: Duration,
     /// What the user said; zero if `allowed` was found by a scan. A step back within it is never a restart.
     pub given: Duration,
+    /// Whether a time that leaps ahead is doubted.
+    pub live: bool,
 }
 
 /// Where a [`Track`] sends its rows.
@@ -34,6 +36,7 @@ pub(super) trait Outlet {
     fn rows(&mut self, rows: Rows<'_>);
     fn interrupt(&mut self, cause: Break);
     fn late(&mut self, row: u64, behind: Duration);
+    fn far_ahead(&mut self, row: u64);
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -59,6 +62,8 @@ struct Buffer {
     oldest: Option<u64>,
     /// The rows since a step back, which may yet prove to be a restart.
     suspects: Columns,
+    /// The last row, if its time leapt ahead.
+    leap: Option<Columns>,
 }
 
 impl Default for Track {
@@ -73,7 +78,7 @@ impl Track {
     #[inline]
     pub fn take(&mut self, mut rows: Rows<'_>, lateness: Lateness, out: &mut impl Outlet) {
         while !rows.is_empty() {
-            let mut taken = self.take_in_order(rows);
+            let mut taken = self.take_in_order(rows, lateness);
             if taken == 0 {
                 self.take_one(rows.slice(0..1), lateness, out);
                 taken = 1;
@@ -87,15 +92,15 @@ impl Track {
         }
     }
 
-    /// Passes over the leading rows that neither step back nor follow a silence, and counts them.
+    /// Passes over the leading rows that neither step back, leap nor follow a silence, and counts them.
     #[inline]
-    fn take_in_order(&mut self, rows: Rows<'_>) -> usize {
-        if self.silent || self.buffer.as_ref().is_some_and(|buffer| !buffer.suspects.rows.is_empty()) {
+    fn take_in_order(&mut self, rows: Rows<'_>, lateness: Lateness) -> usize {
+        if self.silent || self.buffer.as_ref().is_some_and(|buffer| buffer.has_doubts()) {
             return 0;
         }
         let (mut taken, patience) = (0, self.patience());
         for (&row, &time) in rows.row_numbers().iter().zip(rows.times()) {
-            if time < self.greatest || row - self.last_row > patience {
+            if time < self.greatest || row - self.last_row > patience || self.is_leap(time, lateness) {
                 break;
             }
             self.longest_silence = self.longest_silence.max(row - self.last_row);
@@ -103,6 +108,21 @@ impl Track {
             taken += 1;
         }
         taken
+    }
+
+    #[inline]
+    fn is_leap(&self, time: Timestamp, lateness: Lateness) -> bool {
+        lateness.live && time > believed_until(self.greatest, lateness.allowed)
+    }
+
+    /// Settles a row that leapt, by the time of the key's `next` one.
+    fn judge_leap(&mut self, next: Option<Timestamp>, lateness: Lateness, out: &mut impl Outlet) {
+        let Some(leap) = self.buffer.as_mut().and_then(|buffer| buffer.leap.take()) else { return };
+        if next.is_some_and(|next| is_false_leap(self.greatest, leap.times[0], next, lateness.allowed)) {
+            out.far_ahead(leap.rows[0]);
+        } else {
+            self.admit(leap.all(), lateness, out);
+        }
     }
 
     fn take_one(&mut self, row: Rows<'_>, lateness: Lateness, out: &mut impl Outlet) {
@@ -114,12 +134,15 @@ impl Track {
             self.longest_silence = self.longest_silence.max(number - self.last_row);
         }
         (self.last_row, self.silent) = (number, false);
+        self.judge_leap(Some(time), lateness, out);
 
         let last_suspect = self.buffer.as_ref().and_then(|buffer| buffer.suspects.times.last().copied());
         let runs_on = last_suspect.is_some_and(|last| (last..self.greatest).contains(&time));
         if !runs_on {
             self.judge_suspects(lateness, out);
-            if time >= self.greatest - lateness.given {
+            if self.is_leap(time, lateness) {
+                return self.buffer.get_or_insert_default().leap.get_or_insert_default().extend(row);
+            } else if time >= self.greatest - lateness.given {
                 return self.admit(row, lateness, out);
             }
         }
@@ -189,13 +212,14 @@ impl Track {
         }
         buffer.sorted = waiting.rows.len();
         buffer.oldest = waiting.rows.iter().min().copied();
-        if waiting.rows.is_empty() && buffer.suspects.rows.is_empty() {
+        if buffer.oldest.is_none() && !buffer.has_doubts() {
             self.buffer = None;
         }
     }
 
     /// Releases every row, since none will follow or none can be waited for.
     pub fn flush(&mut self, lateness: Lateness, out: &mut impl Outlet) {
+        self.judge_leap(None, lateness, out);
         self.judge_suspects(lateness, out);
         self.release(Timestamp::MAX, out);
         self.floor = self.greatest;
@@ -222,7 +246,7 @@ impl Track {
     #[inline]
     pub fn oldest_waiting(&self) -> Option<u64> {
         let buffer = self.buffer.as_ref()?;
-        buffer.oldest.or(buffer.suspects.rows.first().copied())
+        buffer.oldest.or(buffer.leap.as_ref().unwrap_or(&buffer.suspects).rows.first().copied())
     }
 
     #[inline]
@@ -232,6 +256,11 @@ impl Track {
 }
 
 impl Buffer {
+    #[inline]
+    fn has_doubts(&self) -> bool {
+        self.leap.is_some() || !self.suspects.rows.is_empty()
+    }
+
     fn is_worth_sorting(&self) -> bool {
         (self.waiting.rows.len() - self.sorted) * SORT_EVERY >= self.sorted
     }

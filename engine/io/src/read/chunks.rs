@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use desilt_core::driver::{decode, encode};
-use desilt_core::{Error, ErrorKind, Result};
+use desilt_core::{Error, ErrorKind, Result, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::input::Opened;
@@ -24,6 +24,14 @@ pub struct Chunk {
     /// The records.
     #[serde(with = "serde_bytes")]
     pub text: Vec<u8>,
+    /// If a live input has refused it: why. It is then one row.
+    pub refusal: Option<String>,
+    /// The rows that a filter has dropped, in order, from 1. They keep their numbers, and still move the watermark.
+    pub hidden: Vec<u32>,
+    /// If it was made from records: the event time of each row.
+    pub times: Vec<Timestamp>,
+    /// Event time has come this far by its end, whatever its rows say.
+    pub reached: Option<Timestamp>,
 }
 
 impl Chunk {
@@ -108,7 +116,7 @@ impl FileChunks {
                 self.current = None;
                 continue;
             }
-            let chunk = Chunk { file: *file, line: *line, text: stream.take(length.min(limit)) };
+            let chunk = Chunk { file: *file, line: *line, text: stream.take(length.min(limit)), ..Chunk::default() };
             *line += count_lines(&chunk.text);
             let mut checksum = crc32fast::Hasher::new_with_initial(self.position.checksum);
             checksum.update(&chunk.text);

@@ -28,6 +28,21 @@ pub struct Description {
 }
 
 impl Description {
+    /// That of a live input which begins with this text.
+    pub(crate) fn of_text(name: &str, text: Vec<u8>, options: &ReadOptions) -> Result<Self> {
+        let stream = Stream::of(name, Box::new(std::io::Cursor::new(text)), encoding(options)?)?;
+        let mut opened = Opened::of(0, stream, options)?.ok_or_else(|| Error::input(format!("{name} is empty")))?;
+        let (mut description, guess) =
+            opened.describe(vec![name.to_owned()], options).map_err(|error| error.at(name))?;
+        description.layout.time_format = match guess {
+            TimeGuess::Sure(format) => format,
+            TimeGuess::Either { .. } => {
+                return Err(two_ways(&description.sample().cells(0).joined(&description.layout.time, ' ')).at(name));
+            }
+        };
+        Ok(description)
+    }
+
     /// The cells of the first rows.
     pub fn sample(&self) -> Sample {
         Sample::new(self.layout.clone(), self.first_rows.clone())
@@ -127,13 +142,23 @@ impl Input {
         {
             example = example.or_else(|| Some(self.description.sample().cells(0).joined(&layout.time, ' ')));
         }
-        example.map_or(Ok(formats[0].clone()), |example| {
-            Err(Error::usage(format!(
-                "dates such as {example:?} read both day first and month first; say which with --time-format dmy or \
-                 --time-format mdy"
-            )))
-        })
+        example.map_or(Ok(formats[0].clone()), |example| Err(two_ways(&example)))
     }
+}
+
+fn two_ways(date: &str) -> Error {
+    Error::usage(format!(
+        "dates such as {date:?} read both day first and month first; say which with --time-format dmy or --time-format mdy"
+    ))
+}
+
+fn encoding(options: &ReadOptions) -> Result<Option<&'static Encoding>> {
+    let named = |name: &str| {
+        Encoding::for_label_no_replacement(name.as_bytes()).ok_or_else(|| {
+            Error::usage(format!("--encoding {name:?} is none that is known, such as utf-8, latin1 or utf-16le"))
+        })
+    };
+    options.encoding.as_deref().map(named).transpose()
 }
 
 fn size(path: &str) -> Result<Option<u64>> {
@@ -160,12 +185,10 @@ pub(super) struct Opened {
 impl Opened {
     /// None if the input is empty.
     pub fn open(file: usize, path: &str, options: &ReadOptions) -> Result<Option<Self>> {
-        let named = |name: &str| {
-            Encoding::for_label_no_replacement(name.as_bytes()).ok_or_else(|| {
-                Error::usage(format!("--encoding {name:?} is none that is known, such as utf-8, latin1 or utf-16le"))
-            })
-        };
-        let mut stream = Stream::open(path, options.encoding.as_deref().map(named).transpose()?)?;
+        Self::of(file, Stream::open(path, encoding(options)?)?, options)
+    }
+
+    fn of(file: usize, mut stream: Stream, options: &ReadOptions) -> Result<Option<Self>> {
         stream.fill(MAX_RECORD_BYTES / 4)?;
         if count_lines(&stream.buffer) < SAMPLE_ROWS as u64 {
             stream.fill(3 * MAX_RECORD_BYTES)?;
@@ -194,6 +217,11 @@ impl Opened {
             )?,
             files,
             head: [mark, &self.head].concat(),
+            usual: self.stream.is_parquet.then_some(crate::Format::Csv),
+            stored: self
+                .stream
+                .is_parquet
+                .then(|| crate::Stored { path: self.stream.name.clone(), remade: Vec::new() }),
             header_end: self.shape.header_end.map(|(end, delimiter)| (mark.len() + end, delimiter)),
             encoding: self.stream.encoding.name().to_owned(),
             numbers: Vec::new(),

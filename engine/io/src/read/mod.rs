@@ -5,6 +5,7 @@ mod chunks;
 mod input;
 mod keys;
 mod parser;
+mod paths;
 mod row;
 mod stream;
 #[cfg(test)]
@@ -16,5 +17,6 @@ pub(crate) use cells::shown;
 pub use chunks::{Chunk, Chunks};
 pub use input::{Description, Input};
 pub use parser::{ParsedChunk, Parser};
+pub use paths::expand;
 pub use row::RowReader;
 pub use text::read_text;

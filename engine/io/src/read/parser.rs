@@ -49,7 +49,8 @@ impl Parser {
         if let Some(column) = wanted.numbers.iter().copied().chain(texts).find(|&column| column >= columns) {
             return Err(Error::operator(format!("it needs the column of index {column}, and the input has {columns}")));
         }
-        wanted.numbers.iter().try_for_each(|&column| layout.check_numbers(column))?;
+        let mut plain = wanted.numbers.iter().enumerate().filter(|&(place, _)| wanted.words_of(place).is_none());
+        plain.try_for_each(|(_, &column)| layout.check_numbers(column))?;
         let grid = match layout.dialect {
             Dialect::Delimited(delimiter) if delimiter != b' ' && columns > 0 => Some(Grid::new(delimiter, columns)),
             _ => None,
@@ -65,6 +66,9 @@ impl Parser {
 
     /// Parses a chunk: plain lines a column at a time, and the others as [`parse_with`](Self::parse_with) does.
     pub fn parse(&mut self, chunk: &Chunk) -> Result<ParsedChunk> {
+        if chunk.refusal.is_some() {
+            return self.parse_with(chunk, |_| Ok(Ok(())));
+        }
         let (mut out, mut at) = (self.begin(), 0);
         let mut splitter = self.syntax.split(&chunk.text);
         while at < chunk.text.len() {
@@ -80,7 +84,7 @@ impl Parser {
             self.reader.read_rows(chunk, &mut splitter, until, &mut out, |_| Ok(Ok(())))?;
             at = splitter.offset();
         }
-        self.end(out)
+        self.end(chunk, out)
     }
 
     /// Parses a chunk, and shows `inspect` each row that has its cells and a time. That may refuse it, with a reason.
@@ -91,8 +95,17 @@ impl Parser {
         inspect: impl FnMut(Cells<'_>) -> Result<Result<(), String>>,
     ) -> Result<ParsedChunk> {
         let mut out = self.begin();
-        self.reader.read_rows(chunk, &mut self.syntax.split(&chunk.text), chunk.text.len(), &mut out, inspect)?;
-        self.end(out)
+        match chunk.refusal.clone() {
+            Some(reason) => (out.starts, out.malformed) = (vec![0], vec![Reject { row: 1, reason }]),
+            None => self.reader.read_rows(
+                chunk,
+                &mut self.syntax.split(&chunk.text),
+                chunk.text.len(),
+                &mut out,
+                inspect,
+            )?,
+        }
+        self.end(chunk, out)
     }
 
     fn begin(&mut self) -> ParsedChunk {
@@ -103,7 +116,20 @@ impl Parser {
         ParsedChunk { parsed, starts: Vec::with_capacity(capacity), malformed: Vec::new() }
     }
 
-    fn end(&mut self, mut out: ParsedChunk) -> Result<ParsedChunk> {
+    fn end(&mut self, chunk: &Chunk, mut out: ParsedChunk) -> Result<ParsedChunk> {
+        if !chunk.times.is_empty() {
+            let Columns { rows, times, .. } = &mut out.parsed.columns;
+            *times = rows.iter().map(|&row| chunk.times[row as usize - 1]).collect();
+        }
+        if !chunk.hidden.is_empty() {
+            let mut hidden = chunk.hidden.iter().map(|&row| u64::from(row)).peekable();
+            for index in 0..out.parsed.columns.rows.len() {
+                let row = out.parsed.columns.rows[index];
+                while hidden.next_if(|&other| other < row).is_some() {}
+                hidden.next_if_eq(&row).inspect(|_| out.parsed.leave_out(index));
+            }
+            out.malformed.retain(|reject| chunk.hidden.binary_search(&(reject.row as u32)).is_err());
+        }
         if let Some((text, shift)) = &self.reader.wanted.shift {
             let Columns { times, texts, .. } = &mut out.parsed.columns;
             let cells =
@@ -163,8 +189,11 @@ impl ColumnReader {
             let columns = &mut parsed.columns;
             columns.rows.push(row);
             columns.times.push(time);
-            for (&column, numbers) in wanted.numbers.iter().zip(&mut columns.numbers) {
-                let (value, decimals) = cells.number(column).unwrap_or((f64::NAN, 0));
+            for (place, (&column, numbers)) in wanted.numbers.iter().zip(&mut columns.numbers).enumerate() {
+                let (value, decimals) = match wanted.words_of(place) {
+                    Some(words) => (place_among(words, cells.text(column).as_bytes()), 0),
+                    None => cells.number(column).unwrap_or((f64::NAN, 0)),
+                };
                 numbers.values.push(value);
                 numbers.decimals.push(decimals);
             }
@@ -223,8 +252,16 @@ impl ColumnReader {
         }
         parsed.key_of_row = numbers;
 
-        for (&column, numbers) in wanted.numbers.iter().zip(&mut parsed.columns.numbers) {
-            read_numbers(cells, grid, column, numbers);
+        for (place, (&column, numbers)) in wanted.numbers.iter().zip(&mut parsed.columns.numbers).enumerate() {
+            let Some(words) = wanted.words_of(place) else {
+                read_numbers(cells, grid, column, numbers);
+                continue;
+            };
+            numbers.decimals.resize(known + grid.rows(), 0);
+            numbers.values.extend(grid.column(column).map(|span| match encoding == UTF_8 {
+                true => place_among(words, text[span.range()].trim_ascii()),
+                false => place_among(words, text_of(span).as_bytes()),
+            }));
         }
         for (&wanted, texts) in wanted.texts.iter().zip(&mut parsed.columns.texts) {
             match wanted {
@@ -237,6 +274,17 @@ impl ColumnReader {
         }
         true
     }
+}
+
+#[inline]
+fn place_among(words: &[String], cell: &[u8]) -> f64 {
+    /// So many are compared faster than they are searched, since most differ in length.
+    const FEW: usize = 8;
+    let place = match words.len() {
+        ..=FEW => words.iter().position(|word| word.as_bytes() == cell),
+        _ => words.binary_search_by_key(&cell, |word| word.as_bytes()).ok(),
+    };
+    place.map_or(f64::NAN, |place| f64::from(place as u32))
 }
 
 /// Appends a column of a grid. `table` has no spans yet.

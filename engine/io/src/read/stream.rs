@@ -15,7 +15,7 @@ type Bytes = Box<dyn Read + Send>;
 const NOT_TEXT: [(&[u8], &str); 5] = [
     (b"PK\x03\x04", "a zip archive or a spreadsheet; unpack it, or save it as CSV"),
     (b"\xd0\xcf\x11\xe0", "a spreadsheet; save it as CSV"),
-    (b"PAR1", "a Parquet file"),
+    (b"PAR1", "Parquet, which is read only from a plain file"),
     (b"\xfd7zX", "compressed with xz; unpack it, or use gzip or zstd"),
     (b"BZh9", "compressed with bzip2; unpack it, or use gzip or zstd"),
 ];
@@ -26,6 +26,7 @@ pub(super) struct Stream {
     pub encoding: &'static Encoding,
     /// Whether it began with a byte-order mark, which is not in the buffer.
     pub marked: bool,
+    pub is_parquet: bool,
     pub buffer: Vec<u8>,
     pub ended: bool,
     bytes: Bytes,
@@ -35,14 +36,25 @@ pub(super) struct Stream {
 impl Stream {
     /// Opens a path, or standard input for `-`.
     pub fn open(path: &str, encoding: Option<&'static Encoding>) -> Result<Self> {
-        let name = display_name(path).to_owned();
-        let failed = |cause| unreadable(&name, &cause);
-        let stored: Bytes =
-            if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path).map_err(failed)?) };
+        let file = (path != "-").then(|| File::open(path)).transpose().map_err(|cause| unreadable(path, &cause))?;
+        Self::of(display_name(path), file.map_or(Box::new(io::stdin()), |file| Box::new(file)), encoding)
+    }
+
+    pub fn of(name: &str, stored: Bytes, encoding: Option<&'static Encoding>) -> Result<Self> {
+        let failed = |cause| unreadable(name, &cause);
         let stored_bytes = Arc::new(AtomicU64::new(0));
         let mut bytes: Bytes = Box::new(Counted { bytes: stored, count: Arc::clone(&stored_bytes) });
         let mut start = first_bytes(&mut bytes).map_err(failed)?;
-        if let [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd] = start[..] {
+        let is_parquet = start == b"PAR1" && std::path::Path::new(name).is_file();
+        if is_parquet {
+            let lines = crate::parquet::read(name, Arc::clone(&stored_bytes));
+            (start, bytes) = (
+                Vec::new(),
+                lines.map_err(|cause| {
+                    Error::input(format!("cannot read {name}: {cause}").replace("Parquet error: ", ""))
+                })?,
+            );
+        } else if let [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd] = start[..] {
             let gzip = start[0] == 0x1f;
             let packed = BufReader::with_capacity(1 << 16, Cursor::new(start).chain(bytes));
             bytes = if gzip {
@@ -62,7 +74,16 @@ impl Stream {
             let stored = Cursor::new(std::mem::take(&mut buffer)).chain(bytes);
             bytes = Box::new(DecodeReaderBytesBuilder::new().encoding(Some(encoding)).build(stored));
         }
-        Ok(Self { name, encoding, marked: mark.is_some(), buffer, ended: false, bytes, stored_bytes })
+        Ok(Self {
+            name: name.to_owned(),
+            encoding,
+            marked: mark.is_some(),
+            is_parquet,
+            buffer,
+            ended: false,
+            bytes,
+            stored_bytes,
+        })
     }
 
     /// Reads until the buffer holds `length` bytes or the input ends.

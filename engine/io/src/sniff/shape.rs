@@ -39,7 +39,7 @@ impl Shape {
             return Err(Error::new(ErrorKind::Limit, format!("line 1: {}", Fault::TooLong)));
         }
         let shape = match options.format {
-            Some(Format::Jsonl) => json_lines(text, encoding, options)?,
+            Some(Format::Jsonl | Format::Parquet) => json_lines(text, encoding, options)?,
             None if options.delimiter.is_none() && looks_like_json(text) => json_lines(text, encoding, options)?,
             _ => delimited(text, encoding, options)?,
         };

@@ -31,6 +31,15 @@ pub enum Dialect {
 }
 
 impl Dialect {
+    /// A cell with no value, in a row of so many. An empty one would vanish between spaces, or alone on its line.
+    pub(crate) fn nothing(self, columns: usize) -> &'static [u8] {
+        match self {
+            Self::JsonLines => b"null",
+            Self::Delimited(delimiter) if delimiter == b' ' || columns == 1 => b"NA",
+            Self::Delimited(_) => b"",
+        }
+    }
+
     /// What a cell says, without its padding, quotes and escapes.
     #[inline]
     pub(crate) fn content(self, cell: &[u8]) -> Cow<'_, [u8]> {

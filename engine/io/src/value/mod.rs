@@ -2,6 +2,7 @@
 
 mod calendar;
 mod digits;
+mod minute;
 mod number;
 mod time;
 

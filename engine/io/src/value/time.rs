@@ -5,6 +5,7 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use super::calendar::{self, Calendar};
+use super::minute::Minute;
 use super::{DateOrder, Digits, NumberStyle};
 use crate::syntax::Span;
 
@@ -72,6 +73,7 @@ pub(crate) struct TimeReader {
     numbers: NumberStyle,
     zone: TimeZone,
     calendar: Calendar,
+    minute: Minute,
     /// For a count, the nanoseconds in its last digit at each number of decimals; 0 where that is under one.
     steps: [i64; 16],
 }
@@ -92,13 +94,16 @@ impl TimeReader {
             _ => (DateOrder::DayFirst, 0),
         };
         let steps = std::array::from_fn(|decimals| unit / 10_i64.pow(decimals as u32));
-        Ok(Self { format, numbers, zone, calendar: Calendar::new(order), steps })
+        Ok(Self { format, numbers, zone, calendar: Calendar::new(order), minute: Minute::default(), steps })
     }
 
-    /// The time in a cell, if it is a plain count.
+    /// The time in a cell, if it is a plain count or in the last minute read.
     #[inline(always)]
     pub fn read_quickly(&self, text: &[u8], cell: Span) -> Option<Timestamp> {
-        let Digits { negative, whole, decimals } = Digits::read(text, cell, self.numbers.mark)?;
+        let Some(Digits { negative, whole, decimals }) = Digits::read(text, cell, self.numbers.mark) else {
+            let cell = &text[cell.range()];
+            return self.minute.read(if let [b'"', inner @ .., b'"'] = cell { inner } else { cell });
+        };
         let step = Some(self.steps[usize::from(decimals & 15)]).filter(|&step| step > 0 && !negative)?;
         whole.cast_signed().checked_mul(step).map(Timestamp::from_nanos)
     }
@@ -116,7 +121,9 @@ impl TimeReader {
             TimeFormat::Calendar(_) => self.calendar.read(str::from_utf8(content).ok()?, &self.zone)?,
             TimeFormat::Pattern(pattern) => calendar::read_pattern(pattern, str::from_utf8(content).ok()?, &self.zone)?,
         };
-        instant.as_nanosecond().try_into().ok().map(Timestamp::from_nanos)
+        let time = Timestamp::from_nanos(instant.as_nanosecond().try_into().ok()?);
+        matches!(self.format, TimeFormat::Calendar(_)).then(|| self.minute.learn(content, time));
+        Some(time)
     }
 }
 

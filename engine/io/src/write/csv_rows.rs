@@ -7,11 +7,15 @@ pub fn write_row<'a>(out: &mut Vec<u8>, delimiter: u8, cells: impl IntoIterator<
     let start = out.len();
     for (index, cell) in cells.into_iter().enumerate() {
         out.extend((index > 0).then_some(delimiter));
-        let cell = if is_formula(&cell) { format!("'{cell}").into() } else { cell };
-        write_cell(out, delimiter, cell.as_bytes());
+        write_text(out, delimiter, cell.as_bytes());
     }
     // An empty line would not be a row.
     out.extend_from_slice(if out.len() == start { b"\"\"\n" } else { b"\n" });
+}
+
+/// Appends a cell so that it stays text.
+pub(super) fn write_text(out: &mut Vec<u8>, delimiter: u8, cell: &[u8]) {
+    if is_formula(cell) { write_cell(out, delimiter, &[b"'", cell].concat()) } else { write_cell(out, delimiter, cell) }
 }
 
 /// Appends a cell, in quotes if it needs them.
@@ -25,8 +29,8 @@ pub(super) fn write_cell(out: &mut Vec<u8>, delimiter: u8, cell: &[u8]) {
     }
 }
 
-fn is_formula(cell: &str) -> bool {
-    match cell.trim_start().as_bytes() {
+fn is_formula(cell: &[u8]) -> bool {
+    match cell.trim_ascii_start() {
         [b'=' | b'@', ..] => true,
         [b'+' | b'-', rest @ ..] => !rest.iter().all(|byte| byte.is_ascii_digit() || b".,;eE+- \t".contains(byte)),
         _ => false,

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use desilt_core::{Error, ErrorKind, Result};
 use same_file::Handle;
 
-use crate::Format;
+use crate::{Address, Format};
 
 /// Names that stand for a file descriptor. Whatever is behind one is written directly.
 const DESCRIPTORS: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"];
 
-/// An output as the user named it: a path, or `-`.
+/// An output as the user named it: a path, `-`, or an address.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Destination(String);
 
@@ -33,7 +33,27 @@ impl Destination {
 
     /// Whether it is a directory for each worker's part.
     pub fn is_parts(&self) -> bool {
-        self.0.ends_with(std::path::is_separator)
+        self.0.ends_with(std::path::is_separator) && !Address::is_one(&self.0)
+    }
+
+    /// Its address, unless it is a path.
+    pub fn address(&self) -> Result<Option<Address>> {
+        Address::parse(&self.0)
+    }
+
+    /// Whether each record is sent on its own. TCP takes bytes, as a file does.
+    pub fn takes_messages(&self) -> bool {
+        Address::split(&self.0).is_some_and(|(scheme, _)| !scheme.eq_ignore_ascii_case("tcp"))
+    }
+
+    /// Whether it is a Parquet file.
+    pub fn is_parquet(&self) -> bool {
+        self.extensions().next().is_some_and(|extension| extension == "parquet")
+    }
+
+    /// Whether its records must come as JSON.
+    pub fn takes_json(&self) -> bool {
+        self.takes_messages() || self.is_parquet()
     }
 
     /// The file in that directory that a worker writes.
@@ -54,7 +74,8 @@ impl Destination {
 
     /// Its extensions in lower case, the last first.
     pub fn extensions(&self) -> impl Iterator<Item = String> {
-        let name = self.0.rsplit(std::path::is_separator).next().unwrap_or_default();
+        let name =
+            self.0.rsplit(std::path::is_separator).next().filter(|_| !Address::is_one(&self.0)).unwrap_or_default();
         name.split_once('.').into_iter().flat_map(|(_, all)| all.rsplit('.')).map(str::to_lowercase)
     }
 
@@ -62,6 +83,7 @@ impl Destination {
     pub(super) fn file(&self) -> Option<PathBuf> {
         let path = Path::new(&self.0);
         let direct = self.is_stdout()
+            || Address::is_one(&self.0)
             || DESCRIPTORS.iter().any(|name| path.starts_with(name))
             || path.metadata().is_ok_and(|metadata| !metadata.is_file());
         let in_directory = || {
@@ -94,6 +116,10 @@ impl Destination {
             written.extend(Handle::stdout().ok().filter(|_| output.is_stdout()).filter(regular));
             if output.is_parts() {
                 written.extend(output.parts().iter().filter_map(|(_, part)| handle(part)));
+            }
+            let place = |name: &str| Address::parse(name).ok().flatten().map(|address| address.to_string());
+            if output.address()?.is_some() && inputs.iter().any(|input| place(input) == place(&output.0)) {
+                return Err(Error::usage(format!("{output} is also an input, so the job would read what it writes")));
             }
             let read = |input: &String| if input == "-" { Handle::stdin().ok() } else { handle(Path::new(input)) };
             if inputs.iter().filter_map(read).any(|input| written.contains(&input)) {
@@ -133,6 +159,9 @@ pub(super) fn partial(file: &Path) -> PathBuf {
 
 impl fmt::Display for Destination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.is_stdout() { "standard output" } else { &self.0 })
+        match self.address() {
+            Ok(Some(address)) => address.fmt(f),
+            _ => f.write_str(if self.is_stdout() { "standard output" } else { &self.0 }),
+        }
     }
 }

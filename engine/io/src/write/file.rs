@@ -1,148 +1,114 @@
-//! Writes an output so that it never looks whole before it is.
+//! Writes a file so that it never looks whole before it is.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, Seek, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, SyncSender};
-use std::thread::{self, JoinHandle};
 
+use desilt_core::driver::TextColumn;
 use desilt_core::{Error, ErrorKind, Result};
 
 use super::destination::partial;
+use super::writer::Writer;
+use super::{Output, Persist};
 use crate::Destination;
 
-/// So many blocks may wait for a slow disk or reader before the job does.
-const QUEUED_BLOCKS: usize = 4;
-
-/// See [`Sink::persist`].
-pub type Persist = Box<dyn FnOnce() -> Result<()> + Send>;
-
-/// The end of an output.
-pub trait Sink {
-    /// Appends a block of whole records.
-    fn write(&mut self, block: Vec<u8>) -> Result<()>;
-
-    /// Waits until all is written, and returns the length so far.
-    fn flush(&mut self) -> Result<u64>;
-
-    /// The slow step that makes what was flushed survive a power cut. A checkpoint takes it on another thread.
-    fn persist(&mut self) -> Result<Persist>;
-
-    /// Makes the output whole, once the job has succeeded.
-    fn commit(&mut self) -> Result<()>;
-
-    /// Whether its reader has gone, as `head` does. What is written then is dropped.
-    fn is_closed(&self) -> bool;
-}
-
-/// Writes `OUT.partial` on a thread of its own, and renames it at the end. A device or a pipe is written directly.
-pub struct FileSink {
+/// Writes `OUT.partial`, and renames it at the end. A live job's file, a device or a pipe is written directly.
+pub struct FileOutput {
     destination: Destination,
-    /// The file that it will be, and the one in hand.
+    /// The file in hand, with its path.
     file: Option<(PathBuf, File)>,
-    writer: Option<Writer>,
+    /// The name that it gets at the end.
+    whole: Option<PathBuf>,
+    writer: Writer<Vec<u8>, io::Error>,
     length: u64,
-    /// Whether a checkpoint may count on the partial file, so that a failure must leave it.
+    /// Whether a checkpoint may count on the file, so that a failure must leave it.
     kept: bool,
     closed: bool,
 }
 
-struct Writer {
-    orders: SyncSender<Order>,
-    thread: JoinHandle<io::Result<()>>,
-}
-
-enum Order {
-    Write(Vec<u8>),
-    Answer(SyncSender<()>),
-}
-
-impl FileSink {
-    /// Starts an output afresh.
-    pub fn create(destination: &Destination) -> Result<Self> {
-        Self::open(destination, None).map_err(|cause| unwritable(destination, &cause))
-    }
-
-    /// Goes on after the first `length` bytes of an earlier run's output.
-    pub fn resume(destination: &Destination, length: u64) -> Result<Self> {
-        Self::check(destination, length, false)?;
-        Self::open(destination, Some(length)).map_err(|cause| unwritable(destination, &cause))
-    }
-
-    /// Fails unless an earlier run's output still has the `length` that its checkpoint counts on.
-    pub fn check(destination: &Destination, length: u64, finished: bool) -> Result<()> {
-        let Some(file) = destination.file() else { return Ok(()) };
-        // A job that falls back to an earlier checkpoint may have renamed its output already.
-        let found = partial(&file).metadata().or_else(|_| file.metadata()).map_or(0, |metadata| metadata.len());
-        if found < length || finished && found != length {
-            let message = format!(
-                "the checkpoint counts on {length} bytes of {destination}, and {found} are there; to start again, remove \
-                 the checkpoint directory"
-            );
-            return Err(Error::new(ErrorKind::Checkpoint, message));
-        }
-        Ok(())
+impl FileOutput {
+    /// Starts afresh, or goes on after the first `length` bytes of an earlier run's output.
+    pub(super) fn open(destination: &Destination, length: Option<u64>, is_live: bool) -> Result<Self> {
+        length.into_iter().try_for_each(|length| check(destination, length, false, is_live))?;
+        Self::start(destination, length, is_live).map_err(|cause| unwritable(destination, &cause))
     }
 
     /// Renames the output of a run that ended between its last checkpoint and doing so.
-    pub fn complete(destination: &Destination) -> Result<()> {
+    pub(super) fn complete(destination: &Destination, length: u64) -> Result<()> {
+        check(destination, length, true, false)?;
         let unnamed = destination.file().filter(|file| partial(file).exists());
         unnamed.map_or(Ok(()), |file| fs::rename(partial(&file), file)).map_err(|cause| unwritable(destination, &cause))
     }
 
-    /// Writes a whole output at once.
+    /// Writes a whole file at once.
     pub fn write_whole(destination: &Destination, bytes: Vec<u8>) -> Result<()> {
-        let mut sink = Self::create(destination)?;
-        sink.write(bytes)?;
-        sink.commit()
+        let mut output = Self::open(destination, None, false)?;
+        output.write(bytes, TextColumn::default())?;
+        output.commit()
     }
 
-    fn open(destination: &Destination, length: Option<u64>) -> io::Result<Self> {
-        let file = destination.file().map(|path| open_partial(&path, length).map(|file| (path, file))).transpose()?;
-        let mut out: Box<dyn Write + Send> = match &file {
-            Some((_, file)) => Box::new(file.try_clone()?),
+    fn start(destination: &Destination, resumed: Option<u64>, is_live: bool) -> io::Result<Self> {
+        let whole = destination.file().filter(|_| !is_live);
+        if let Some(whole) =
+            whole.as_ref().filter(|whole| resumed.is_some_and(|length| length > 0) && !partial(whole).exists())
+        {
+            fs::rename(whole, partial(whole))?;
+        }
+        let (mut length, mut file) = (resumed.unwrap_or(0), None);
+        let mut out: Box<dyn Write + Send> = match whole.as_deref().map(partial).or(destination.file()) {
+            Some(path) => {
+                let mut opened = open_locked(&path, resumed.or((!is_live).then_some(0)))?;
+                length = opened.seek(io::SeekFrom::End(0))?;
+                whole
+                    .iter()
+                    .flat_map(fs::metadata)
+                    .try_for_each(|replaced| opened.set_permissions(replaced.permissions()))?;
+                Box::new(file.insert((path, opened)).1.try_clone()?)
+            }
             None if destination.is_stdout() => Box::new(io::stdout()),
             None => Box::new(OpenOptions::new().append(true).open(destination.name())?),
         };
-        let (orders, taken) = mpsc::sync_channel(QUEUED_BLOCKS);
-        let thread = thread::Builder::new().name("writer".into()).spawn(move || {
-            taken.into_iter().try_for_each(|order| match order {
-                Order::Write(block) => out.write_all(&block).and_then(|()| out.flush()),
-                Order::Answer(asker) => asker.send(()).or(Ok(())),
-            })
-        })?;
-        let (destination, writer) = (destination.clone(), Some(Writer { orders, thread }));
-        Ok(Self { destination, file, writer, length: length.unwrap_or(0), kept: length.is_some(), closed: false })
+        let writer = Writer::start(move |block: Vec<u8>| out.write_all(&block).and_then(|()| out.flush()));
+        Ok(Self {
+            destination: destination.clone(),
+            file,
+            whole,
+            writer,
+            length,
+            kept: resumed.is_some() || is_live,
+            closed: false,
+        })
     }
 
-    /// Ends the thread, and tells why it had stopped, if it had.
-    fn join(&mut self) -> Result<()> {
-        let Some(Writer { orders, thread }) = self.writer.take() else { return Ok(()) };
-        drop(orders);
-        match thread.join().unwrap_or_else(|_| Err(io::Error::other("its thread panicked"))) {
-            Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => self.closed = true,
-            result => result.map_err(|cause| unwritable(&self.destination, &cause))?,
-        }
-        Ok(())
-    }
-
-    fn send(&self, order: Order) -> bool {
-        self.writer.as_ref().is_some_and(|writer| writer.orders.send(order).is_ok())
+    fn judge(&mut self, outcome: io::Result<()>) -> Result<()> {
+        self.closed |= outcome.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe);
+        outcome.or_else(|cause| if self.closed { Ok(()) } else { Err(unwritable(&self.destination, &cause)) })
     }
 }
 
-impl Sink for FileSink {
-    fn write(&mut self, block: Vec<u8>) -> Result<()> {
+impl Output for FileOutput {
+    fn begin(&mut self, head: Vec<u8>) -> Result<()> {
+        if self.length == 0 {
+            return self.write(head, TextColumn::default());
+        }
+        let Some((path, _)) = self.file.as_ref().filter(|_| self.whole.is_none()) else { return Ok(()) };
+        let mut found = Vec::new();
+        let read = File::open(path).and_then(|file| file.take(head.len() as u64).read_to_end(&mut found));
+        read.map_err(|cause| unwritable(&self.destination, &cause))?;
+        let message =
+            format!("a live job appends to {}, and that has another header; name another file", self.destination);
+        (found == head).then_some(()).ok_or_else(|| Error::new(ErrorKind::Output, message))
+    }
+
+    fn write(&mut self, block: Vec<u8>, _: TextColumn) -> Result<()> {
         self.length += block.len() as u64;
-        if block.is_empty() || self.send(Order::Write(block)) { Ok(()) } else { self.join() }
+        let outcome = if block.is_empty() { Ok(()) } else { self.writer.write(block) };
+        self.judge(outcome)
     }
 
     fn flush(&mut self) -> Result<u64> {
-        let (asker, answer) = mpsc::sync_channel(1);
-        if !self.send(Order::Answer(asker)) || answer.recv().is_err() {
-            self.join()?;
-        }
-        Ok(self.length)
+        let outcome = self.writer.flush();
+        self.judge(outcome).map(|()| self.length)
     }
 
     fn persist(&mut self) -> Result<Persist> {
@@ -157,9 +123,10 @@ impl Sink for FileSink {
     }
 
     fn commit(&mut self) -> Result<()> {
-        self.join()?;
-        if let Some((path, _)) = &self.file {
-            fs::rename(partial(path), path).map_err(|cause| unwritable(&self.destination, &cause))?;
+        let outcome = self.writer.finish();
+        self.judge(outcome)?;
+        if let Some(((path, _), whole)) = self.file.as_ref().zip(self.whole.as_ref()) {
+            fs::rename(path, whole).map_err(|cause| unwritable(&self.destination, &cause))?;
         }
         self.file = None;
         Ok(())
@@ -170,33 +137,46 @@ impl Sink for FileSink {
     }
 }
 
-impl Drop for FileSink {
+impl Drop for FileOutput {
     fn drop(&mut self) {
         if let Some((path, _)) = self.file.take() {
             // The job has failed already, and that is the error to report.
-            let _ = self.join();
+            let _ = self.writer.finish();
             if !self.kept {
-                let _ = fs::remove_file(partial(&path));
+                let _ = fs::remove_file(path);
             }
         }
     }
 }
 
-fn open_partial(path: &Path, length: Option<u64>) -> io::Result<File> {
-    if length.is_some_and(|length| length > 0) && !partial(path).exists() {
-        fs::rename(path, partial(path))?;
+/// Fails unless an earlier run's output still has the `length` that its checkpoint counts on.
+fn check(destination: &Destination, length: u64, finished: bool, is_live: bool) -> Result<()> {
+    let Some(file) = destination.file() else { return Ok(()) };
+    // A job that falls back to an earlier checkpoint may have renamed its output already.
+    let found = partial(&file)
+        .metadata()
+        .ok()
+        .filter(|_| !is_live)
+        .or(file.metadata().ok())
+        .map_or(0, |metadata| metadata.len());
+    if found < length || finished && found != length {
+        let message = format!(
+            "the checkpoint counts on {length} bytes of {destination}, and {found} are there; to start again, remove the \
+             checkpoint directory"
+        );
+        return Err(Error::new(ErrorKind::Checkpoint, message));
     }
-    let mut file = OpenOptions::new().write(true).create(true).truncate(false).open(partial(path))?;
+    Ok(())
+}
+
+/// With a `length`, it is cut to that.
+fn open_locked(path: &Path, length: Option<u64>) -> io::Result<File> {
+    let file = OpenOptions::new().write(true).create(true).truncate(false).open(path)?;
     if let Err(fs::TryLockError::WouldBlock) = file.try_lock() {
         return Err(io::Error::other("another run is writing it"));
     }
-    if file.metadata()?.len() != length.unwrap_or(0) {
-        file.set_len(length.unwrap_or(0))?;
-    }
-    file.seek(io::SeekFrom::End(0))?;
-    if let Ok(replaced) = path.metadata() {
-        file.set_permissions(replaced.permissions())?;
-    }
+    let found = file.metadata()?.len();
+    length.filter(|&length| length != found).into_iter().try_for_each(|length| file.set_len(length))?;
     Ok(file)
 }
 
@@ -205,7 +185,7 @@ pub fn sync_directory(directory: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(directory)?.sync_all() } else { Ok(()) }
 }
 
-fn unwritable(destination: &Destination, cause: &io::Error) -> Error {
+pub(super) fn unwritable(destination: &Destination, cause: &io::Error) -> Error {
     let cause = if cause.kind() == io::ErrorKind::StorageFull { "the disk is full".into() } else { cause.to_string() };
     Error::new(ErrorKind::Output, format!("cannot write {destination}: {cause}"))
 }

@@ -35,6 +35,25 @@ impl HeldChunk {
         self.rows_before + self.starts.len() as u64
     }
 
+    /// Takes off its rows before `row`, which is one of them.
+    #[must_use]
+    pub fn split_before(&mut self, row: u64) -> Self {
+        let (count, cut, rest) = ((row - self.rows_before - 1) as usize, self.start_of(row), &mut self.chunk);
+        let chunk = Chunk {
+            file: rest.file,
+            line: rest.line,
+            text: rest.text.drain(..cut).collect(),
+            hidden: rest.hidden.drain(..rest.hidden.partition_point(|&own| own as usize <= count)).collect(),
+            times: rest.times.drain(..count.min(rest.times.len())).collect(),
+            ..Chunk::default()
+        };
+        rest.line += count_lines(&chunk.text);
+        rest.hidden.iter_mut().for_each(|row| *row -= count as u32);
+        let starts = self.starts.drain(..count).collect();
+        self.starts.iter_mut().for_each(|start| *start -= cut as u32);
+        Self { chunk, rows_before: std::mem::replace(&mut self.rows_before, row - 1), starts }
+    }
+
     fn start_of(&self, row: u64) -> usize {
         self.starts[(row - self.rows_before - 1) as usize] as usize
     }
@@ -85,8 +104,35 @@ impl Splicer {
         &self.layout.schema.names()[self.columns[column]]
     }
 
-    /// All that comes before the first row.
-    pub fn head(&self) -> Vec<u8> {
+    /// The layout of what it writes.
+    pub fn layout(&self) -> Layout {
+        let mut layout = Layout { head: self.head(), ..Layout::clone(&self.layout) };
+        layout.header_end =
+            layout.header_end.map(|(end, delimiter)| (end + layout.head.len() - self.layout.head.len(), delimiter));
+        for (name, &column) in self.raw_names.iter().zip(&self.columns) {
+            let copy = layout.add_member(name);
+            layout.numbers[copy] = layout.numbers[column].clone();
+            layout.stored.iter_mut().for_each(|stored| stored.remade.push(name.clone()));
+        }
+        layout
+    }
+
+    /// One repair, as a line of the list of them.
+    pub fn tell(&self, held: &HeldChunk, patch: &Patch) -> String {
+        let (text, mut line, mut number) = (&held.chunk.text[..], Vec::new(), String::new());
+        let mut splitter = self.syntax.split(text);
+        splitter.seek(held.start_of(patch.row));
+        if splitter.next().is_some_and(|record| record.kind == Kind::Row) {
+            patch.value.inspect(|&value| {
+                self.layout.numbers[self.columns[patch.column]].write(value, patch.decimals, &mut number)
+            });
+            let cells = Cells { layout: &self.layout, encoding: self.layout.encoding(), text, spans: splitter.cells() };
+            self.list(cells, patch, &number, &mut line);
+        }
+        String::from_utf8_lossy(line.trim_ascii_end()).into_owned()
+    }
+
+    fn head(&self) -> Vec<u8> {
         let Some((end, delimiter)) = self.layout.header_end else { return self.layout.head.clone() };
         let mut head = self.layout.head[..end].to_vec();
         for name in &self.raw_names {
@@ -97,11 +143,11 @@ impl Splicer {
         head
     }
 
-    /// The chunk's text with `patches` in it, which are of its rows and sorted by row. Appends a line for each to
+    /// The chunk with `patches` in it, which are of its rows and sorted by row. Appends a line for each to
     /// `repairs`.
-    pub fn apply(&self, held: HeldChunk, patches: &[&Patch], mut repairs: Option<&mut Vec<u8>>) -> Vec<u8> {
-        if patches.is_empty() && self.raw_names.is_empty() {
-            return held.chunk.text;
+    pub fn apply(&self, held: HeldChunk, patches: &[&Patch], mut repairs: Option<&mut Vec<u8>>) -> Chunk {
+        if patches.is_empty() && self.raw_names.is_empty() || held.chunk.refusal.is_some() {
+            return held.chunk;
         }
         let (text, encoding) = (&held.chunk.text[..], self.layout.encoding());
         let (mut out, mut copied) = (Vec::with_capacity(text.len() + text.len() / 64), 0);
@@ -146,12 +192,12 @@ impl Splicer {
             written.clear();
         }
         out.extend_from_slice(&text[copied..]);
-        out
+        Chunk { text: out, ..held.chunk }
     }
 
     /// The rows of `rejects`, which are of this chunk and sorted.
     pub fn describe(&self, held: &HeldChunk, rejects: Vec<Reject>) -> Vec<Rejected> {
-        let Chunk { file, line, text } = &held.chunk;
+        let Chunk { file, line, text, .. } = &held.chunk;
         let (mut splitter, mut line, mut counted) = (self.syntax.split(text), *line, 0);
         let describe = |Reject { row, reason }| {
             let start = held.start_of(row);
@@ -222,13 +268,13 @@ impl Splicer {
 }
 
 /// The place before a JSON record's closing brace.
-fn object_end(text: &[u8], record: Span) -> Span {
+pub(super) fn object_end(text: &[u8], record: Span) -> Span {
     let end = record.start + memchr::memrchr(b'}', &text[record.range()]).unwrap_or(0);
     Span { start: end, end }
 }
 
 /// A member to add at the end of a JSON record. It has others, or it would be a blank row.
-fn member(cells: Cells<'_>, name: &str, value: &[u8]) -> Vec<u8> {
+pub(super) fn member(cells: Cells<'_>, name: &str, value: &[u8]) -> Vec<u8> {
     let name = serde_json::Value::from(name).to_string();
     [b",", &*encode(cells.encoding, &name), b":", value].concat()
 }

@@ -2,22 +2,28 @@
 
 use std::fmt::Display;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Instant;
 
 use clap::Parser;
+use desilt_connectors::registry::Lease;
 use desilt_core::{Error, Result};
-use desilt_io::{Destination, Input, ReadOptions};
+use desilt_io::{Address, Destination, Opening, ReadOptions};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use super::table::Origin;
 use super::{Shared, Stream, Table};
-use crate::checkpoint::Totals;
+use crate::advertise::advertise;
+use crate::checkpoint::{Store, Totals};
 use crate::cluster::Cluster;
-use crate::execute::{self, Leader};
-use crate::plan::{Plan, Settings};
-use crate::summary::{ROWS_IN, ROWS_LATE, ROWS_OUT, ROWS_REJECTED, rows, warn};
-use crate::{Options, Summary, exit, report};
+use crate::execute::{self, Leader, Source};
+use crate::logs::warn;
+use crate::plan::{Plan, Port, Settings};
+use crate::summary::{ROWS_IN, ROWS_LATE, ROWS_OUT, ROWS_REJECTED, rows};
+use crate::ui::{self, Board};
+use crate::{Options, Summary, exit, report, start_logs, stop_on_signals};
 
 /// A dataflow from inputs to outputs.
 ///
@@ -48,7 +54,11 @@ pub struct Job {
     cluster: Cluster,
     plan: Shared,
     /// Only process 0 opens them.
-    inputs: Vec<Input>,
+    sources: Vec<Source>,
+    store: Option<Store>,
+    board: Option<Arc<Board>>,
+    /// Keeps its output registered.
+    _lease: Option<Lease>,
     /// The files that no output may replace.
     protected: Vec<String>,
     settings: Settings,
@@ -84,17 +94,37 @@ impl Job {
     /// With [`processes`](crate::ClusterOptions::processes), this runs the program again that many times with the same
     /// arguments, and exits as they do without returning.
     pub fn open(options: Options) -> Result<Self> {
-        let start = Instant::now();
+        let (start, is_live) = (Instant::now(), options.is_live());
+        start_logs(options.log_format, options.quiet);
+        // This comes first, since a later message could show a password that is in one.
+        options.inputs.iter().chain(&options.output).try_for_each(|name| Address::parse(name).map(drop))?;
+        if is_live && options.cluster.process.unwrap_or(0) == 0 {
+            stop_on_signals();
+        }
         let resumable = options.checkpoint.is_some() && options.inputs.iter().all(|input| input != "-");
         let cluster = Cluster::join(&options.cluster, resumable)?;
-        let (inputs, protected, readings) = Default::default();
+        let opening = Opening { connectors: options.all_connectors(), is_live, ..Opening::default() };
+        let (mut board, mut lease) = (None, None);
+        cluster.share(|| {
+            opening.check(&Destination::new(options.output()))?;
+            (board, lease) = (options.ui.as_deref().map(ui::serve).transpose()?, advertise(&options)?);
+            options
+                .state_ttl
+                .filter(|_| !is_live)
+                .inspect(|_| warn("--state-ttl is for live inputs, and has no effect here"));
+            Ok(())
+        })?;
+        let (sources, protected, readings) = Default::default();
         Ok(Self {
-            plan: Shared::new(Plan { memory: options.memory(), ..Plan::default() }.into()),
+            plan: Shared::new(Plan { memory: options.memory(), opening, ..Plan::default() }.into()),
             claimed: options.summary.iter().chain(&options.report).cloned().collect(),
             title: "Job".into(),
             options,
             cluster,
-            inputs,
+            sources,
+            store: None,
+            board,
+            _lease: lease,
             protected,
             settings: Settings::new(),
             readings,
@@ -113,16 +143,26 @@ impl Job {
         self.read(&self.options.inputs.clone(), &self.options.read.clone())
     }
 
-    /// Opens further files that share their columns.
-    pub fn read(&mut self, paths: &[String], options: &ReadOptions) -> Result<Table> {
+    /// Opens further inputs that share their columns. A live one must be among [`Options::further_inputs`], and is waited
+    /// for until it has had its first rows.
+    pub fn read(&mut self, names: &[String], options: &ReadOptions) -> Result<Table> {
+        let (source, is_live) = (self.readings.len(), self.options.are_live(names));
+        if is_live && !self.options.is_live() {
+            return Err(Error::operator(
+                "a live input must be among the options' `further_inputs` when the job is opened",
+            ));
+        }
         let description = self.cluster.share(|| {
-            let input = Input::open(paths, options)?;
-            Ok(self.inputs.push_mut(input).description().clone())
+            let names = if is_live { names.to_vec() } else { desilt_io::expand(names)? };
+            let opened = Source::open(source + 1, &names, options, &self.options, &mut self.store)?;
+            self.protected.extend(names);
+            Ok(self.sources.push_mut(opened).description().clone())
         })?;
-        self.protected.extend_from_slice(paths);
         self.readings.push(options.clone());
-        self.plan.borrow_mut().sources = self.readings.len();
-        Ok(Table::new(&self.plan, self.readings.len() - 1, description))
+        let layout = Arc::new(description.layout.clone());
+        let more = if layout.files.len() > 1 { format!(" and {} more", layout.files.len() - 1) } else { String::new() };
+        self.plan.borrow_mut().sources.push(format!("{}{more}", layout.files[0]));
+        Ok(Table::new(&self.plan, Port::Source(source), Origin::Input(source, layout), description))
     }
 
     /// Loads what the job needs from a file, such as a query. Only process 0 calls `load`, and gives the others its
@@ -135,7 +175,8 @@ impl Job {
     /// Records something that decides the job's results. A checkpoint or a peer with another value is refused by this
     /// name.
     pub fn setting(&mut self, name: &str, value: impl Display) {
-        self.settings.insert(name.to_owned(), value.to_string());
+        let known = self.settings.entry(name.to_owned()).or_default();
+        *known += &format!("{}{value}", if known.is_empty() { "" } else { "; " });
     }
 
     /// Adds a field to the summary file. A count of that name replaces it, so a note of 0 stands for one never added
@@ -176,7 +217,12 @@ impl Job {
         outcome
     }
 
-    fn run_plan(&mut self) -> Result<Totals> {
+    /// Finds what [`execute`](Self::execute) would refuse, and does not run it.
+    pub fn check(mut self) -> Result<()> {
+        self.checked_plan().map(drop)
+    }
+
+    fn checked_plan(&mut self) -> Result<Plan> {
         let mut plan = self.plan.take();
         plan.keep_ledgers(&self.options);
         plan.check()?;
@@ -185,9 +231,15 @@ impl Job {
         self.cluster.agree(&self.settings_of_peers(&plan))?;
         self.setting("the list of outputs", plan.outputs.iter().map(Destination::name).collect::<Vec<_>>().join(", "));
         plan.outputs.extend(self.claimed.iter().map(Destination::new));
+        (self.cluster.process() == 0).then(|| Destination::check_all(&plan.outputs, &self.protected)).transpose()?;
+        Ok(plan)
+    }
+
+    fn run_plan(&mut self) -> Result<Totals> {
+        let plan = self.checked_plan()?;
         let leader = (self.cluster.process() == 0).then(|| {
-            Destination::check_all(&plan.outputs, &self.protected)?;
-            Leader::new(&plan, &mut self.inputs, self.settings.clone(), &self.options, &self.cluster)
+            let opened = (std::mem::take(&mut self.sources), self.store.take());
+            Leader::new(&plan, opened, self.settings.clone(), &self.options, &self.cluster, self.board.clone())
         });
         execute::run(plan, leader.transpose()?, &mut self.cluster)
     }
@@ -195,6 +247,7 @@ impl Job {
     /// Paths may differ from host to host, but not what the stages do.
     fn settings_of_peers(&self, plan: &Plan) -> Settings {
         let kind = |output: &Destination| match output.extensions().next() {
+            _ if output.takes_messages() => "messages".to_owned(),
             _ if output.is_parts() => "a directory".to_owned(),
             extension => extension.map_or("one file".into(), |extension| format!("a .{extension} file")),
         };
@@ -237,7 +290,8 @@ impl Job {
     }
 }
 
-/// What the closure of [`Job::run`] can return: a [`Stream`] to be written, nothing, or a `Result` of either.
+/// What the closure of [`Job::run`] can return: a [`Stream`] or a [`Table`] to be written, nothing, or a `Result`
+/// of those.
 pub trait JobOutput: sealed::Write {}
 
 impl<T: sealed::Write> JobOutput for T {}
@@ -249,6 +303,13 @@ mod sealed {
 }
 
 impl<T: Serialize + Send + 'static> sealed::Write for Stream<T> {
+    fn write_to(self, output: &str) -> Result<()> {
+        self.write(output);
+        Ok(())
+    }
+}
+
+impl sealed::Write for Table {
     fn write_to(self, output: &str) -> Result<()> {
         self.write(output);
         Ok(())

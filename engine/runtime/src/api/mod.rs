@@ -2,6 +2,7 @@
 
 mod job;
 mod outputs;
+mod reshape;
 mod stream;
 mod table;
 
@@ -9,6 +10,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 pub use job::{Job, JobOutput};
+pub use reshape::Shape;
 pub use stream::{Folded, KeyedStream, Processed, Stream};
 pub use table::{Applied, Table};
 

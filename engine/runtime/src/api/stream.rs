@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use desilt_core::driver::{Merge, Order, Stamped};
-use desilt_core::{Error, Key, KeyedOperator, SideOutput};
+use desilt_core::{Either, Error, Key, KeyedOperator, SideOutput, Timestamp};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -19,8 +19,8 @@ use crate::stages::{Flow, Progress, Stateless};
 /// Records of type `T`, each with an event time. Their order does not depend on the number of workers.
 #[must_use]
 pub struct Stream<T> {
-    plan: Shared,
-    port: Port,
+    pub(super) plan: Shared,
+    pub(super) port: Port,
     /// `Arrival` straight from an input, `Input` by row but not by time, `Output` from an operator, else `Event`.
     order: Order,
     records: PhantomData<fn() -> T>,
@@ -86,7 +86,7 @@ impl<T: Send + 'static> Stream<T> {
     }
 
     /// The order in which its records are written.
-    fn written_order(&self) -> Order {
+    pub(super) fn written_order(&self) -> Order {
         if self.order == Order::Arrival { Order::Input } else { self.order }
     }
 
@@ -97,7 +97,14 @@ impl<T: Send + 'static> Stream<T> {
         }))
     }
 
-    fn transform<U: Send + 'static>(
+    /// Gives each record the key of its row, or of the operator's call that emitted it.
+    pub fn with_own_keys(self) -> KeyedStream<T> {
+        KeyedStream(self.transform("key_by", |Stamped { stamp, value }, out| {
+            out.push(Stamped { value: (stamp.key.clone(), value), stamp });
+        }))
+    }
+
+    pub(super) fn transform<U: Send + 'static>(
         self,
         name: &str,
         each: impl Fn(Stamped<T>, &mut Vec<Stamped<U>>) + Send + Sync + 'static,
@@ -174,6 +181,27 @@ impl<A> Folded<A> {
 pub struct KeyedStream<T>(Stream<(Key, T)>);
 
 impl<T: Serialize + Send + 'static> KeyedStream<T> {
+    /// The records of both streams, by time, for one operator such as a join.
+    pub fn connect<R: Send + 'static>(self, right: KeyedStream<R>) -> KeyedStream<Either<T, R>> {
+        let lefts = self.0.map(|(key, record)| (key, Either::Left(record)));
+        KeyedStream(lefts.union(right.0.map(|(key, record)| (key, Either::Right(record)))))
+    }
+
+    /// Puts every record before all time. A stream that is [connected](Self::connect) to it waits until it has ended,
+    /// which makes it a table to look things up in.
+    pub fn timeless(self) -> Self {
+        let node = self.0.plan.borrow_mut().add("timeless", [Edge::Local(self.0.port)], 1, |_| {
+            Ok(Stateless(|turn: &mut Turn| {
+                let mut flow: Flow<(Key, T)> = turn.take(0);
+                flow.records.iter_mut().for_each(|record| record.stamp.time = Timestamp::MIN);
+                flow.progress.mark.time = Timestamp::MIN;
+                turn.give(0, flow);
+                Ok(())
+            }))
+        });
+        Self(Stream::new(&self.0.plan, Port::of(node, 0), Order::Event))
+    }
+
     /// Runs an operator on each key's records, in time order. A checkpoint stores its state under `name`.
     pub fn process<O: KeyedOperator<In = T, Out: Send>>(self, name: &str, operator: O) -> Stream<O::Out> {
         self.process_with_sides(name, operator).outputs()
@@ -184,14 +212,11 @@ impl<T: Serialize + Send + 'static> KeyedStream<T> {
         let (mut plan, operator, sides) = (self.0.plan.borrow_mut(), Arc::new(operator), Sides::new());
         let route = plan.add("route", [Edge::Local(self.0.port)], 1, |_| Ok(Stateless(process::route::<T>)));
         let order = if self.0.order == Order::Arrival { Order::Arrival } else { Order::Event };
-        let (name, own_sides) = (plan.name_operator(name), sides.clone());
+        let (stored, own_sides) = (plan.name_operator(name), sides.clone());
         let make = move |_| Ok(Process::new(Arc::clone(&operator), own_sides.clone(), order));
-        Processed::new(
-            &self.0.plan,
-            plan.add(name, [Edge::Exchange(Port::of(route, 0))], 1, make),
-            Order::Output,
-            sides,
-        )
+        let node = plan.add(stored, [Edge::Exchange(Port::of(route, 0))], 1, make);
+        plan.label(node, name);
+        Processed::new(&self.0.plan, node, Order::Output, sides)
     }
 }
 

@@ -3,34 +3,66 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use desilt_core::driver::{Order, Wanted};
-use desilt_core::{BatchOperator, Key, Result, Schema, SideOutput, TimeStyle};
-use desilt_io::{Description, Destination, Dialect, Layout, Packing, Parser, REPAIRS_HEADER, Sample, Splicer};
+use desilt_core::driver::{Order, Text, Wanted};
+use desilt_core::{BatchOperator, Key, Needs, Result, Schema, SideOutput, TimeStyle};
+use desilt_io::{
+    Chunk, Description, Dialect, Format, HeldChunk, Layout, Parser, REPAIRS_HEADER, RowReader, Sample, Splicer,
+};
 use serde::de::DeserializeOwned;
 
 use super::{KeyedStream, Processed, Shared, Stream};
 use crate::plan::{Edge, Port, Reader};
 use crate::stages::operate::{Operate, Sides};
-use crate::stages::read::{Parse, Reading, SettleColumns, SettleRecords};
+use crate::stages::read::{Parse, ReadRow, Reading, SettleColumns, SettleRecords};
 use crate::stages::splice::{Patched, Splice};
-use crate::stages::write::Target;
 
-/// The rows of an input, not yet parsed. Read them as [records](Self::records) of your own type, or
+/// The rows of an input or a step, not yet parsed. Read them as [records](Self::records) of your own type, or
 /// [apply](Self::apply) a batch operator to their columns.
 #[must_use]
 pub struct Table {
-    plan: Shared,
+    pub(super) plan: Shared,
     port: Port,
-    source: usize,
-    layout: Arc<Layout>,
-    description: Arc<Description>,
+    origin: Origin,
+    pub(super) layout: Arc<Layout>,
+    pub(super) description: Arc<Description>,
     sample: OnceLock<Sample>,
 }
 
+/// Where a table's rows, and their numbers, come from.
+#[derive(Clone)]
+pub(super) enum Origin {
+    /// An input, with the layout that it is read in.
+    Input(usize, Arc<Layout>),
+    /// The records of the step of this name.
+    Records(String),
+}
+
 impl Table {
-    pub(super) fn new(plan: &Shared, source: usize, description: Description) -> Self {
+    pub(super) fn new(plan: &Shared, port: Port, origin: Origin, description: Description) -> Self {
         let (layout, description) = (Arc::new(description.layout.clone()), Arc::new(description));
-        Self { plan: plan.clone(), port: Port::Source(source), source, layout, description, sample: OnceLock::new() }
+        Self { plan: plan.clone(), port, origin, layout, description, sample: OnceLock::new() }
+    }
+
+    /// The same rows after a stage.
+    pub(super) fn followed_by(&self, port: Port, description: Description) -> Self {
+        Self::new(&self.plan, port, self.origin.clone(), description)
+    }
+
+    /// The format that a table which is made from it is written in by default.
+    #[doc(hidden)]
+    pub fn format(&self) -> Format {
+        self.layout.format()
+    }
+
+    /// Writes its rows: in the format that the output's name asks for, or else in its own.
+    pub fn write(self, output: &str) {
+        let plan = self.plan.clone();
+        // Something must read an input, for its rows to be counted.
+        match if self.port.source().is_some() { self.filter_rows("copy", Needs::new(), |_, _| true) } else { Ok(self) }
+        {
+            Ok(table) => plan.borrow_mut().write_table(table.port, &table.layout, output, true),
+            Err(mistake) => plan.borrow_mut().refuse(mistake),
+        }
     }
 
     /// The names of its columns.
@@ -87,11 +119,32 @@ impl Table {
     /// Reads each row as a `T`, whose fields are found among the columns by name. A field that is an `Option` may be
     /// missing; a row that is no `T` is set aside.
     pub fn records<T: DeserializeOwned + Send + 'static>(self) -> Stream<T> {
-        let (parsed, reading) = self.parse(Wanted::default(), Parse::<T>::records);
+        self.read_rows(|layout| {
+            let mut reader = RowReader::new(layout)?;
+            Ok(Box::new(move |cells| reader.read(cells)))
+        })
+    }
+
+    /// Fails if its first rows show that no row can be a `T`.
+    #[doc(hidden)]
+    pub fn check_records<T: DeserializeOwned>(&self) -> Result<()> {
+        let (mut reader, first) =
+            (RowReader::new(&self.layout)?, Chunk { text: self.description.first_rows.clone(), ..Chunk::default() });
+        Parser::new(Arc::clone(&self.layout), Wanted::default())?
+            .parse_with(&first, |cells| Ok(reader.read::<T>(cells)?.map(drop)))
+            .map(drop)
+    }
+
+    pub(super) fn read_rows<T: Send + 'static>(
+        self,
+        reader: impl Fn(&Layout) -> Result<ReadRow<T>> + Send + Sync + 'static,
+    ) -> Stream<T> {
+        let (parsed, reading) =
+            self.parse(Wanted::default(), move |parser, layout| Ok(Parse::records(parser, reader(layout)?)));
         let plan = &mut *self.plan.borrow_mut();
         let name = format!("reader {}", reading.reader + 1);
         let settle = plan.add(name, parsed, 2, move |_| SettleRecords::<T>::new(reading.clone()));
-        plan.readers.push(self.reader(Wanted::default(), Port::of(settle, 1)));
+        plan.readers.push(self.reader(Some(Wanted::default()), Port::of(settle, 1)));
         Stream::new(&self.plan, Port::of(settle, 0), Order::Arrival)
     }
 
@@ -107,41 +160,47 @@ impl Table {
     /// Runs a batch operator on the rows of each `--key`. A checkpoint stores its state under `name`.
     pub fn apply<O: BatchOperator<Out: Send>>(self, name: &str, operator: O) -> Applied<O::Out> {
         let (wanted, operator, sides) = (Wanted::from(operator.needs()), Arc::new(operator), Sides::new());
-        let (parsed, reading) = self.parse(wanted.clone(), Parse::columns);
+        let (parsed, reading) = self.parse(wanted.clone(), |parser, _| Ok(Parse::columns(parser)));
         let mut plan = self.plan.borrow_mut();
         let (reader, count, own_sides) = (reading.reader, wanted.numbers.len(), sides.clone());
         let settle =
             plan.add(format!("reader {}", reader + 1), parsed, 3, move |_| Ok(SettleColumns::new(reading.clone())));
-        let (name, inputs) =
-            (plan.name_operator(name), [Edge::Exchange(Port::of(settle, 0)), Edge::Local(Port::of(settle, 1))]);
+        let (label, name, inputs) =
+            (name, plan.name_operator(name), [Edge::Exchange(Port::of(settle, 0)), Edge::Local(Port::of(settle, 1))]);
         let operate = plan
             .add(&name, inputs, 2, move |_| Ok(Operate::new(Arc::clone(&operator), own_sides.clone(), reader, count)));
-        let splicing =
-            Splicing { layout: Arc::clone(&self.layout), columns: wanted.numbers.clone(), keep_raw: Arc::default() };
+        let splicing = Splicing {
+            layout: Arc::clone(&self.layout),
+            columns: wanted.numbers.clone(),
+            words: wanted.words.clone(),
+            keep_raw: Arc::default(),
+        };
         let (own, inputs) =
             (splicing.clone(), [Edge::Local(Port::of(settle, 2)), Edge::Exchange(Port::of(operate, 1))]);
+        let is_live = plan.opening.is_live;
         let splice = plan.add(format!("the rows held for {name}"), inputs, 4, move |_| {
-            Ok(Splice::new(own.splicer()?, own.parser()?))
+            Ok(Splice::new(own.splicer()?, own.parser()?, is_live))
         });
         let order = if wanted.clock_per_key { Order::Input } else { Order::Output };
-        plan.readers.push(self.reader(wanted, Port::of(splice, 2)));
+        [operate, splice].into_iter().for_each(|node| plan.label(node, label));
+        plan.readers.push(self.reader(Some(wanted), Port::of(splice, 2)));
         drop(plan);
         let processed = Processed::new(&self.plan, operate, order, sides);
         Applied { table: Self { port: Port::of(splice, 0), ..self }, splice, splicing, processed }
     }
 
     /// Adds the stage that parses, and returns the edges from it.
-    fn parse<T: Send + 'static>(
+    pub(super) fn parse<T: Send + 'static>(
         &self,
         wanted: Wanted,
-        stage: fn(Parser, &Layout) -> Result<Parse<T>>,
+        stage: impl Fn(Parser, &Layout) -> Result<Parse<T>> + Send + Sync + 'static,
     ) -> ([Edge; 2], Reading) {
         let (mut plan, layout) = (self.plan.borrow_mut(), Arc::clone(&self.layout));
         let reading = Reading {
-            source: self.source,
+            source: if let Origin::Input(source, _) = self.origin { Some(source) } else { None },
             reader: plan.readers.len(),
             layout: Arc::clone(&layout),
-            first: self.port == Port::Source(self.source),
+            first: self.port.source().is_some(),
             clock_per_key: wanted.clock_per_key,
         };
         let make = move |_| stage(Parser::new(Arc::clone(&layout), wanted.clone())?, &layout);
@@ -149,8 +208,37 @@ impl Table {
         ([Edge::Local(Port::of(parse, 0)), Edge::Exchange(Port::of(parse, 1))], reading)
     }
 
-    fn reader(&self, wanted: Wanted, rejects: Port) -> Reader {
-        Reader { source: self.source, layout: Arc::clone(&self.layout), wanted, rejects }
+    /// `clock` is what the reader puts rows in order by, if it does.
+    pub(super) fn reader(&self, clock: Option<Wanted>, rejects: Port) -> Reader {
+        let (origin, ordering) = match &self.origin {
+            Origin::Input(source, input) => {
+                (format!("input {}", source + 1), clock.map(|clock| self.ordering_in(*source, input, clock)))
+            }
+            Origin::Records(name) => (name.clone(), None),
+        };
+        Reader { origin, layout: Arc::clone(&self.layout), ordering, rejects }
+    }
+
+    /// The same clock in the columns of the input, which is what a first scan reads. If the key is not among them, the
+    /// clock that all keys share stands in: no row is further out of order for its key than for that.
+    fn ordering_in(&self, source: usize, input: &Layout, clock: Wanted) -> (usize, Arc<Layout>, Wanted) {
+        let moved = |column: usize| input.schema.find(&self.schema().names()[column]).ok();
+        let text = |text: &Text| text.column().map_or(Some(*text), |column| moved(column).map(Text::Cell));
+        let key = self
+            .layout
+            .key
+            .iter()
+            .map(|&column| moved(column))
+            .collect::<Option<Vec<_>>>()
+            .filter(|_| clock.clock_per_key);
+        let shifted = clock.shift.and_then(|(place, shift)| Some((text(clock.texts.get(place)?)?, (0, shift))));
+        let (texts, shift) = shifted.unzip();
+        let wanted =
+            Wanted { texts: texts.into_iter().collect(), clock_per_key: key.is_some(), shift, ..Wanted::default() };
+        let mut layout = input.clone();
+        layout.key = key.unwrap_or_default();
+        layout.time.truncate(self.layout.time.len());
+        (source, layout.into(), wanted)
     }
 }
 
@@ -159,12 +247,16 @@ impl Table {
 struct Splicing {
     layout: Arc<Layout>,
     columns: Vec<usize>,
+    words: Vec<(usize, Arc<[String]>)>,
     keep_raw: Arc<AtomicBool>,
 }
 
 impl Splicing {
     fn parser(&self) -> Result<Parser> {
-        Parser::new(Arc::clone(&self.layout), Wanted { numbers: self.columns.clone(), ..Wanted::default() })
+        Parser::new(
+            Arc::clone(&self.layout),
+            Wanted { numbers: self.columns.clone(), words: self.words.clone(), ..Wanted::default() },
+        )
     }
 
     fn splicer(&self) -> Result<Splicer> {
@@ -208,27 +300,19 @@ impl<Out: Send + 'static> Applied<Out> {
         self.table
     }
 
-    /// Writes the input again, byte for byte but for the patched cells.
-    pub fn write_table(self, output: &str) {
-        let (destination, layout, mut plan) =
-            (Destination::new(output), &self.table.layout, self.table.plan.borrow_mut());
-        let extension = match layout.dialect {
-            Dialect::JsonLines => "jsonl",
-            Dialect::Delimited(b'\t') => "tsv",
-            Dialect::Delimited(_) => "csv",
-        };
-        let packing = Packing::new(&destination).encoded_like(layout);
-        match self.splicing.splicer() {
-            Ok(splicer) => {
-                plan.write_chunks(&[self.table.port], Target { destination, extension, head: splicer.head(), packing })
-            }
-            Err(mistake) => plan.refuse(mistake),
-        }
+    /// Adds to its table a column `NAME_raw` for each of the operator's number columns.
+    pub fn with_raw(mut self) -> Result<Self> {
+        self.splicing.keep_raw.store(true, Ordering::Relaxed);
+        let (splicer, first) =
+            (self.splicing.splicer()?, Chunk { text: self.table.description.first_rows.clone(), ..Chunk::default() });
+        let starts = self.splicing.parser()?.parse(&first)?.starts;
+        let first_rows = splicer.apply(HeldChunk { chunk: first, rows_before: 0, starts }, &[], None).text;
+        self.table = self.table.followed_by(self.table.port, Description { layout: splicer.layout(), first_rows });
+        Ok(self)
     }
 
-    /// As [`write_table`](Self::write_table), with a column `NAME_raw` added for each of the operator's number columns.
-    pub fn write_table_with_raw(self, output: &str) {
-        self.splicing.keep_raw.store(true, Ordering::Relaxed);
-        self.write_table(output);
+    /// Writes the input again, byte for byte but for the patched cells, whatever a text file is named.
+    pub fn write_table(self, output: &str) {
+        self.table.plan.borrow_mut().write_table(self.table.port, &self.table.layout, output, false);
     }
 }

@@ -1,21 +1,26 @@
 //! A snapshot of a whole job between two rounds.
 
+mod journal;
 mod store;
 
 use std::collections::BTreeMap;
 
 use desilt_core::driver::Lateness;
+pub(crate) use journal::Journal;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-pub(crate) use store::Store;
+pub(crate) use store::{KEPT, Store};
 
 use crate::plan::Settings;
-use crate::stage::Home;
+use crate::stage::{Home, Pulse};
+use crate::stages::Numbered;
 
 /// Changing this, or anything that a stage stores, takes a new [`store::FORMAT_VERSION`] and a migration.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Checkpoint {
     pub settings: Settings,
+    /// What the ids of its records are made from.
+    pub identity: u64,
     /// Whether every input had ended, so that only renaming the outputs may be left.
     pub finished: bool,
     /// The most workers that the job has had.
@@ -32,6 +37,26 @@ pub(crate) struct Checkpoint {
 pub(crate) struct Bookmark {
     pub position: ByteBuf,
     pub next_chunk: u64,
+    /// How many loads it has given.
+    pub loads: u64,
+}
+
+/// A source's share of a round. A journal stores it.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Load {
+    pub chunks: Vec<Numbered>,
+    /// Where the source stands after it.
+    pub bookmark: Bookmark,
+    pub pulse: Pulse,
+    /// The messages that were dropped because they had come before.
+    pub repeats: u64,
+    /// The bytes that the source has read in this run, and those that wait in its queues.
+    #[serde(skip)]
+    pub bytes: u64,
+    #[serde(skip)]
+    pub backlog: usize,
+    #[serde(skip)]
+    pub ended: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -42,6 +67,10 @@ pub(crate) struct Totals {
 }
 
 impl Totals {
+    pub fn add(&mut self, name: &str, amount: u64) {
+        self.counts.insert(name.to_owned(), self.get(name).saturating_add(amount));
+    }
+
     pub fn get(&self, name: &str) -> u64 {
         self.counts.get(name).copied().unwrap_or(0)
     }

@@ -11,13 +11,13 @@ use desilt_core::{Error, ErrorKind, Result};
 use desilt_io::sync_directory;
 
 use super::Checkpoint;
-use crate::summary::warn;
+use crate::logs::warn;
 
 const MAGIC: &[u8; 16] = b"desiltcheckpoint";
 pub(super) const FORMAT_VERSION: u32 = 1;
 
 /// The newest, and one to fall back to.
-const KEPT: usize = 2;
+pub(crate) const KEPT: usize = 2;
 
 /// The processes of a job that was just killed may hold the lock a moment longer.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
@@ -60,6 +60,14 @@ impl Store {
                 Err(TryLockError::WouldBlock) => return Err(failed(io::Error::other("another run has it locked"))),
             }
         }
+    }
+
+    /// The store of `--checkpoint`, which is opened when it is first needed.
+    pub fn open_once<'a>(store: &'a mut Option<Self>, options: &crate::Options) -> Result<Option<&'a Self>> {
+        if store.is_none() {
+            *store = options.checkpoint.as_deref().map(Self::open).transpose()?;
+        }
+        Ok(store.as_ref())
     }
 
     pub fn directory(&self) -> &Path {
@@ -108,17 +116,20 @@ impl Store {
         })
     }
 
-    /// The checkpoints with their numbers, oldest first.
     fn files(&self) -> io::Result<Vec<(u64, PathBuf)>> {
-        let numbered = |path: PathBuf| {
-            let number = path.file_stem()?.to_str()?.parse().ok()?;
-            (path.extension()? == EXTENSION).then_some((number, path))
-        };
-        let mut files: Vec<_> =
-            fs::read_dir(&self.directory)?.flatten().filter_map(|entry| numbered(entry.path())).collect();
-        files.sort();
-        Ok(files)
+        numbered_files(&self.directory, EXTENSION)
     }
+}
+
+/// The files of one kind with their numbers, oldest first.
+pub(super) fn numbered_files(directory: &Path, extension: &str) -> io::Result<Vec<(u64, PathBuf)>> {
+    let numbered = |path: PathBuf| {
+        let number = path.file_stem()?.to_str()?.parse().ok()?;
+        (path.extension()? == extension).then_some((number, path))
+    };
+    let mut files: Vec<_> = fs::read_dir(directory)?.flatten().filter_map(|entry| numbered(entry.path())).collect();
+    files.sort();
+    Ok(files)
 }
 
 /// The checksum covers the version too, so that damage to that is not taken for a newer format.
@@ -135,7 +146,7 @@ fn unwrap(bytes: &[u8]) -> Option<(u32, &[u8])> {
     bytes.starts_with(&header(version, body)).then_some((version, body))
 }
 
-fn unusable(directory: &Path, cause: &io::Error) -> Error {
+pub(super) fn unusable(directory: &Path, cause: &io::Error) -> Error {
     let cause = if cause.kind() == io::ErrorKind::StorageFull { "the disk is full".into() } else { cause.to_string() };
     Error::new(ErrorKind::Checkpoint, format!("cannot use the checkpoint directory {}: {cause}", directory.display()))
 }

@@ -88,6 +88,11 @@ impl Cluster {
         self.threads
     }
 
+    /// The workers in all processes.
+    pub fn workers(&self) -> usize {
+        self.threads * self.processes
+    }
+
     /// Where any thread can end the job.
     pub fn alarm(&self) -> &Arc<Alarm> {
         &self.alarm

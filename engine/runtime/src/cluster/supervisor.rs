@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::roster::Roster;
 use super::{broken, handshake};
-use crate::summary::warn;
+use crate::logs::warn;
 
 /// Holds a child's [`Orders`], as JSON.
 const VARIABLE: &str = "DESILT_CHILD";
@@ -53,7 +53,7 @@ pub(super) fn supervise_or_serve(processes: usize, resumable: bool) -> Result<Ro
         let ending = Children::start(processes, resumable).and_then(Children::watch);
         match ending.map_err(|cause| broken(format!("cannot run {processes} processes: {cause}")))? {
             Ending::Exit(code) => process::exit(code),
-            Ending::Lost(Some(cause)) if !resumable => return Err(broken(cause)),
+            Ending::Lost(Some(cause)) if !resumable || crate::stop::is_stopping() => return Err(broken(cause)),
             Ending::Lost(cause) => cause.into_iter().for_each(warn),
         }
         restarts = if start.elapsed() < HEALTHY { restarts + 1 } else { 1 };
@@ -92,6 +92,16 @@ fn end_with(supervisor: u32) {
 #[cfg(not(unix))]
 fn end_with(_: u32) {}
 
+#[cfg(unix)]
+fn tell_to_stop(child: &Child) {
+    // It may have ended already.
+    let _ = rustix::process::kill_process(rustix::process::Pid::from_child(child), rustix::process::Signal::TERM);
+}
+
+/// A console's Ctrl-C reaches the child by itself.
+#[cfg(not(unix))]
+fn tell_to_stop(_: &Child) {}
+
 enum Ending {
     /// Process 0 has ended the job with this code.
     Exit(i32),
@@ -125,7 +135,11 @@ impl Children {
         let killed =
             |process: usize, status: ExitStatus| Ending::Lost(Some(format!("process {process} died ({status})")));
         let mut first_failure: Option<(Instant, usize, ExitStatus)> = None;
+        let mut has_told = false;
         loop {
+            if crate::stop::is_stopping() && !std::mem::replace(&mut has_told, true) {
+                tell_to_stop(&self.0[0]);
+            }
             if let Some(status) = self.0[0].try_wait()? {
                 return Ok(match status.code() {
                     Some(code) if code == i32::from(RESTART_CODE) => Ending::Lost(None),

@@ -53,7 +53,7 @@ impl Dataflow {
             let ((hands, next_round), dealt) = scope.new_unordered_input();
             let dataflow =
                 Self { place, hands, next_round, reports: Rc::default(), reported: ProbeHandle::new(), unreported: 0 };
-            let (ticks, sources) = deal(dealt, plan.sources, place, alarm);
+            let (ticks, sources) = deal(dealt, plan.sources.len(), place, alarm);
             let mut streams: HashMap<Port, Parcels<'_>> = (0..).map(Port::Source).zip(sources).collect();
             let mut reports = Vec::new();
             for (index, (node, stage)) in plan.nodes.iter().zip(stages).enumerate() {

@@ -2,24 +2,28 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
-use desilt_core::driver::Lateness;
 use desilt_core::{Error, ErrorKind, Result};
-use desilt_io::{Chunks, Input};
-use indicatif::{HumanBytes, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use desilt_io::{Destination, Patience};
+use indicatif::{HumanBytes, ProgressBar};
 use serde_bytes::ByteBuf;
 use timely::worker::Worker;
 
+use super::Source;
 use super::dataflow::{Dataflow, Hand};
-use super::feed::{Feed, Load};
+use super::feed::Feed;
 use super::keeper::Keeper;
-use super::scan;
-use crate::Options;
-use crate::checkpoint::{Bookmark, Checkpoint, Store, Totals};
+use super::pulse::Pulses;
+use super::source::{Liveness, Loads};
+use super::start::{Start, progress_bar};
+use crate::checkpoint::{Bookmark, Checkpoint, Load, Store, Totals};
 use crate::cluster::{Alarm, Cluster};
-use crate::plan::{Plan, Reader, Settings, difference};
-use crate::stage::{Home, Report, Tick};
-use crate::summary::{RESUMED_FROM_ROW, ROWS_IN, ROWS_REJECTED};
+use crate::plan::{Plan, Settings};
+use crate::stage::{Home, Pulse, Report, Tick};
+use crate::summary::{MESSAGES_REPEATED, RESUMED_FROM_ROW, ROWS_IN, ROWS_REJECTED};
+use crate::ui::Board;
+use crate::{LogFormat, Options, stop};
 
 /// Timely has no backpressure, so this is what bounds memory. Fewer leave workers waiting for each other.
 const ROUNDS_IN_FLIGHT: usize = 4;
@@ -27,59 +31,76 @@ const ROUNDS_IN_FLIGHT: usize = 4;
 pub(crate) struct Leader {
     /// The job as of the last round that has been reported. Its pieces are those not yet given back to the workers.
     state: Checkpoint,
-    sources: Vec<Box<dyn Chunks>>,
+    /// Each with whether it is live, until the feeds are started.
+    sources: Vec<(Loads, bool)>,
+    feeds: Vec<Feed>,
     keeper: Option<Keeper>,
-    /// For each round in flight, where the sources stood after it, if it ends in a checkpoint.
-    in_flight: VecDeque<Option<Vec<Bookmark>>>,
+    /// Whether a checkpoint must be stored before any row is taken: ids and appended files depend on there being one.
+    must_open: bool,
+    in_flight: VecDeque<Round>,
     memory: u64,
     /// Whether an output's reader has gone.
     closed: bool,
-    /// Whether nothing else is then left to do.
-    one_output: bool,
     bar: ProgressBar,
+    board: Option<Arc<Board>>,
+}
+
+struct Round {
+    /// Where the sources stood after it, if it ends in a checkpoint.
+    bookmarks: Option<Vec<Bookmark>>,
+    repeats: u64,
 }
 
 impl Leader {
     /// Resumes from a checkpoint, or prepares to start. No output is touched yet.
     pub fn new(
         plan: &Plan,
-        inputs: &mut [Input],
-        mut settings: Settings,
+        (mut sources, mut store): (Vec<Source>, Option<Store>),
+        settings: Settings,
         options: &Options,
         cluster: &Cluster,
+        board: Option<Arc<Board>>,
     ) -> Result<Self> {
-        for (source, input) in inputs.iter().enumerate() {
-            let of = if source == 0 { String::new() } else { format!(" of input {}", source + 1) };
-            let size = input.sizes().map(|sizes| ("the input's size", format!("{} bytes", sizes.iter().sum::<u64>())));
-            let own = input.description().layout.settings().into_iter().chain(size);
-            settings.extend(own.map(|(name, value)| (format!("{name}{of}"), value)));
-        }
-        let bar =
-            progress_bar(inputs.iter().map(|input| Some(input.sizes()?.iter().sum::<u64>())).sum(), options.quiet);
-        let store = options.checkpoint.as_deref().map(Store::open).transpose()?;
-        let resumed = store.as_ref().map(|store| resume(store, &settings)).transpose()?.flatten();
-        let mut state = match resumed {
-            Some(checkpoint) => checkpoint,
-            None => {
-                let find = |reader: &Reader| lateness(reader, &mut inputs[reader.source], options, cluster, &bar);
-                let lateness = plan.readers.iter().map(find).collect::<Result<_>>()?;
-                Checkpoint { settings, lateness, ..Checkpoint::default() }
-            }
+        let bar = progress_bar(
+            sources.iter().map(Source::size).sum(),
+            options.quiet || options.log_format == LogFormat::Json,
+        );
+        let start = Start { plan, options, cluster, bar: &bar };
+        let (mut state, is_new) = start.state(&mut sources, Store::open_once(&mut store, options)?, settings)?;
+        let needless = Vec::from_iter(sources.iter().map(|_| Arc::<AtomicU64>::default()));
+        let mut pulses = Pulses::new(options, plan.operators.len());
+        let open = |(place, source): (usize, Source)| {
+            let shares_clock = |(source, _, wanted): &(usize, _, desilt_core::driver::Wanted)| {
+                *source == place && !wanted.clock_per_key
+            };
+            let has_shared_clock = plan.readers.iter().any(|reader| reader.ordering.as_ref().is_some_and(shares_clock));
+            let shared_clock = has_shared_clock.then(|| options.lateness.unwrap_or_default());
+            let patience = Patience { shared_clock, idle: options.idle, max_delay: options.max_delay() };
+            let (is_live, liveness) = (source.is_live(), || Liveness {
+                patience,
+                pulses: pulses.share(),
+                needless: Arc::clone(&needless[place]),
+            });
+            Ok((source.loads(state.sources.get(place), cluster.workers(), liveness)?, is_live))
         };
-        let mut sources = inputs.iter_mut().map(Input::chunks).collect::<Result<Vec<_>>>()?;
-        sources.iter_mut().zip(&state.sources).try_for_each(|(source, bookmark)| source.seek(&bookmark.position))?;
+        let sources = sources.into_iter().enumerate().map(open).collect::<Result<Vec<_>>>()?;
         state.totals.counts.insert(RESUMED_FROM_ROW.to_owned(), state.totals.get(ROWS_IN));
         bar.set_message("");
         bar.reset();
+        board.iter().for_each(|board| board.show_plan(plan));
         Ok(Self {
+            must_open: is_new
+                && store.is_some()
+                && (plan.opening.is_live || plan.outputs.iter().any(Destination::takes_messages)),
+            keeper: store.map(|store| Keeper::new(store, options.checkpoint_every(), needless, board.clone())),
             state,
             sources,
-            keeper: store.map(|store| Keeper::new(store, options.checkpoint_every())),
+            feeds: Vec::new(),
             in_flight: VecDeque::new(),
             memory: options.memory(),
             closed: false,
-            one_output: plan.outputs.len() == 1,
             bar,
+            board,
         })
     }
 
@@ -94,9 +115,9 @@ impl Leader {
         let workers = dataflow.place.workers;
         let mut all_dealt = self.state.finished;
         self.state.parts = self.state.parts.max(if all_dealt { 0 } else { workers });
-        let next_chunk = |source: usize| self.state.sources.get(source).map_or(0, |bookmark| bookmark.next_chunk);
-        let start = |(source, chunks)| Feed::start(chunks, next_chunk(source), workers);
-        let mut feeds = self.sources.drain(..).enumerate().map(start).collect::<Result<Vec<_>>>()?;
+        for (place, (loads, is_live)) in self.sources.drain(..).enumerate() {
+            self.feeds.push(Feed::start(loads, self.state.sources.get(place).cloned().unwrap_or_default(), is_live)?);
+        }
         loop {
             alarm.result()?;
             while let Some(reports) = dataflow.take_reports()? {
@@ -105,11 +126,8 @@ impl Leader {
             if all_dealt && self.in_flight.is_empty() {
                 break;
             }
-            while !all_dealt
-                && self.in_flight.len() < ROUNDS_IN_FLIGHT
-                && let Some(loads) = Feed::take_all(&mut feeds)?
-            {
-                let tick = self.next_tick(&loads);
+            while !all_dealt && let Some(loads) = self.next_loads()? {
+                let tick = self.next_tick(plan, &loads);
                 all_dealt = tick.is_last();
                 dataflow.deal(self.hands(plan, &tick, loads, workers)?)?;
             }
@@ -122,12 +140,35 @@ impl Leader {
         Ok(self.state.totals)
     }
 
-    fn next_tick(&mut self, loads: &[Load]) -> Tick {
-        self.bar.set_position(loads.iter().map(|load| load.stored_bytes).sum());
-        let ended = loads.iter().map(|load| load.ended || self.closed && self.one_output).collect();
-        let mut tick = Tick { ended, lateness: self.state.lateness.clone(), ..Tick::default() };
-        tick.checkpoint = self.keeper.as_mut().is_some_and(|keeper| tick.is_last() || keeper.asks_for_one());
-        self.in_flight.push_back(tick.checkpoint.then(|| loads.iter().map(|load| load.bookmark.clone()).collect()));
+    fn next_loads(&mut self) -> Result<Option<Vec<Load>>> {
+        match (self.must_open, self.in_flight.len()) {
+            (true, 0) => Ok(Some(self.feeds.iter().map(|_| Load::default()).collect())),
+            (false, ..ROUNDS_IN_FLIGHT) => Feed::take_some(&mut self.feeds),
+            _ => Ok(None),
+        }
+    }
+
+    fn next_tick(&mut self, plan: &Plan, loads: &[Load]) -> Tick {
+        self.bar.set_position(self.feeds.iter().map(|feed| feed.bytes).sum());
+        self.board.iter().for_each(|board| board.show_backlog(loads));
+        let is_stopped =
+            stop::is_stopping() && self.feeds.iter().all(|feed| feed.ended || !feed.is_live) && !self.must_open;
+        let is_over = is_stopped || self.closed && plan.outputs.len() == 1;
+        let mut tick = Tick {
+            ended: self.feeds.iter().map(|feed| feed.ended || is_over).collect(),
+            lateness: self.state.lateness.clone(),
+            pulse: Pulse {
+                hurry: loads.iter().any(|load| load.pulse.hurry),
+                sweep: loads.iter().any(|load| load.pulse.sweep),
+            },
+            identity: self.state.identity,
+            is_watched: self.board.is_some(),
+            ..Tick::default()
+        };
+        tick.checkpoint =
+            self.keeper.as_mut().is_some_and(|keeper| tick.is_last() || self.must_open || keeper.asks_for_one());
+        let bookmarks = tick.checkpoint.then(|| self.feeds.iter().map(|feed| feed.bookmark.clone()).collect());
+        self.in_flight.push_back(Round { bookmarks, repeats: loads.iter().map(|load| load.repeats).sum() });
         tick
     }
 
@@ -154,14 +195,16 @@ impl Leader {
     }
 
     /// Takes the reports of the oldest round in flight.
-    fn take_in(&mut self, reports: Vec<Report>, plan: &Plan, all_dealt: bool, alarm: &Arc<Alarm>) -> Result<()> {
+    fn take_in(&mut self, mut reports: Vec<Report>, plan: &Plan, all_dealt: bool, alarm: &Arc<Alarm>) -> Result<()> {
         let (mut pieces, mut persists, mut buffered) = (Vec::<(String, Home, ByteBuf)>::new(), Vec::new(), 0);
-        let totals = &mut self.state.totals;
+        let (Round { bookmarks, repeats }, totals) =
+            (self.in_flight.pop_front().expect("a round was dealt"), &mut self.state.totals);
+        (repeats > 0).then(|| totals.add(MESSAGES_REPEATED, repeats));
+        reports.iter().flat_map(|report| report.counts.iter()).for_each(|(name, count)| totals.add(name, count));
+        self.board.iter().for_each(|board| board.show_round(plan, &mut reports, totals));
         for mut report in reports {
-            for (name, count) in report.counts.iter() {
-                totals.counts.insert(name.to_owned(), totals.get(name).saturating_add(count));
-            }
             totals.first_reject = totals.first_reject.take().or(report.first_reject);
+            report.newest.inspect(|&(source, newest)| self.feeds[source].newest = newest);
             pieces.extend(
                 report.pieces.into_iter().map(|(home, piece)| (plan.nodes[report.node].name.clone(), home, piece)),
             );
@@ -179,59 +222,20 @@ impl Leader {
                 ),
             ));
         }
-        let bookmarks = self.in_flight.pop_front().flatten();
-        let finished = all_dealt && self.in_flight.is_empty();
+        // A live job that was stopped goes on when it is started again.
+        let finished = all_dealt && self.in_flight.is_empty() && !plan.opening.is_live;
+        let has_ended = all_dealt && self.in_flight.is_empty() && !stop::is_stopping();
         if let Some(first) =
-            totals.first_reject.as_ref().filter(|_| finished && totals.get(ROWS_REJECTED) == totals.get(ROWS_IN))
+            totals.first_reject.as_ref().filter(|_| has_ended && totals.get(ROWS_REJECTED) == totals.get(ROWS_IN))
         {
             return Err(Error::input(format!("no row could be read; the first is {first}")));
         }
         // What a closed pipe has dropped must not count as written.
         if let (Some(sources), Some(keeper), false) = (bookmarks, &mut self.keeper, self.closed) {
             keeper.store(Checkpoint { finished, sources, pieces, ..self.state.clone() }, persists, alarm);
+            self.must_open.then(|| keeper.wait());
         }
+        self.must_open = false;
         Ok(())
     }
-}
-
-fn resume(store: &Store, settings: &Settings) -> Result<Option<Checkpoint>> {
-    let checkpoint = store.load()?;
-    if let Some(difference) = checkpoint.as_ref().and_then(|checkpoint| difference(settings, &checkpoint.settings)) {
-        let message = format!(
-            "the checkpoint in {} is of another job or input: {difference}; to start again, name another directory",
-            store.directory().display()
-        );
-        return Err(Error::new(ErrorKind::Checkpoint, message));
-    }
-    Ok(checkpoint)
-}
-
-fn lateness(
-    reader: &Reader,
-    input: &mut Input,
-    options: &Options,
-    cluster: &Cluster,
-    bar: &ProgressBar,
-) -> Result<Lateness> {
-    let given = options.lateness.unwrap_or_default();
-    if reader.layout.time.is_empty() {
-        return Ok(Lateness::default());
-    }
-    if options.lateness.is_some() || input.sizes().is_none() {
-        return Ok(Lateness { allowed: given, given });
-    }
-    bar.set_message("checking the order of rows");
-    Ok(Lateness { allowed: scan::disorder(reader, input.chunks()?, cluster.threads(), bar, cluster.alarm())?, given })
-}
-
-/// It shows only on a terminal.
-fn progress_bar(size: Option<u64>, quiet: bool) -> ProgressBar {
-    let template = if size.is_some() {
-        "{bar:30} {percent:>3}%  {bytes_per_sec}  {eta} left  {msg}"
-    } else {
-        "{bytes} read  {bytes_per_sec}"
-    };
-    let target = if quiet { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr_with_hz(10) };
-    let style = ProgressStyle::with_template(template).expect("the templates are valid");
-    ProgressBar::with_draw_target(size, target).with_style(style).with_finish(ProgressFinish::AndClear)
 }

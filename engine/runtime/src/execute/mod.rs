@@ -5,12 +5,16 @@ mod feed;
 mod keeper;
 mod leader;
 mod panics;
+mod pulse;
 mod scan;
+mod source;
+mod start;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
 use desilt_core::Result;
 pub(crate) use leader::Leader;
+pub(crate) use source::Source;
 
 use self::dataflow::Dataflow;
 use crate::checkpoint::Totals;

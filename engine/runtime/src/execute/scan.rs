@@ -7,11 +7,10 @@ use std::time::Duration;
 
 use desilt_core::driver::{Lateness, TableDriver, Wanted};
 use desilt_core::{BatchOperator, Context, Needs, Result, Rows, Timestamp};
-use desilt_io::{Chunk, Chunks, ParsedChunk, Parser};
+use desilt_io::{Chunk, Chunks, Layout, ParsedChunk, Parser};
 use indicatif::ProgressBar;
 
-use crate::cluster::Alarm;
-use crate::plan::Reader;
+use crate::cluster::Cluster;
 
 /// Lets each key's clock run as it will in the job, restarts and all, and does nothing with the rows.
 struct Idle;
@@ -28,14 +27,12 @@ impl BatchOperator for Idle {
 }
 
 pub(super) fn disorder(
-    reader: &Reader,
+    layout: &Arc<Layout>,
+    wanted: &Wanted,
     mut chunks: Box<dyn Chunks>,
-    threads: usize,
+    cluster: &Cluster,
     bar: &ProgressBar,
-    alarm: &Alarm,
 ) -> Result<Duration> {
-    let texts = if reader.wanted.shift.is_some() { reader.wanted.texts.clone() } else { Vec::new() };
-    let wanted = Wanted { numbers: Vec::new(), texts, ..reader.wanted.clone() };
     let mut clocks = TableDriver::new(Arc::new(Idle));
     let (mut rows, mut greatest, mut disorder) = (0, Timestamp::MIN, Duration::ZERO);
     let mut take = |ParsedChunk { mut parsed, starts, .. }| {
@@ -52,16 +49,16 @@ pub(super) fn disorder(
     };
     thread::scope(|scope| {
         let mut lanes: Vec<(SyncSender<Chunk>, Receiver<Result<ParsedChunk>>)> = Vec::new();
-        for _ in 0..threads + 1 {
+        for _ in 0..cluster.threads() + 1 {
             let ((to_parse, unparsed), (sender, parsed)) = (mpsc::sync_channel(1), mpsc::sync_channel(1));
-            let mut parser = Parser::new(Arc::clone(&reader.layout), wanted.clone())?;
+            let mut parser = Parser::new(Arc::clone(layout), wanted.clone())?;
             scope.spawn(move || unparsed.into_iter().try_for_each(|chunk| sender.send(parser.parse(&chunk)).ok()));
             lanes.push((to_parse, parsed));
         }
         // Chunks go round the lanes, and each lane holds at most one.
         let (mut sent, mut taken) = (0, 0);
         loop {
-            alarm.result()?;
+            cluster.alarm().result()?;
             if sent - taken < lanes.len()
                 && let Some(chunk) = chunks.next()?
             {

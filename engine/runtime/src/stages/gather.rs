@@ -1,6 +1,6 @@
 //! Turns a stream into text. Each worker serializes its own records, and the one that writes puts them in order.
 
-use desilt_core::driver::{Merge, Order, Stamped, decode};
+use desilt_core::driver::{Merge, Order, Stamped, TextColumn, decode};
 use desilt_core::{Error, ErrorKind, Result};
 use desilt_io::{Flattener, Packing};
 use serde::{Deserialize, Serialize};
@@ -8,20 +8,25 @@ use serde_bytes::ByteBuf;
 
 use super::write::Block;
 use super::{Flow, Progress};
-use crate::stage::{Home, Snapshot, Stage, Turn};
-use crate::summary::ROWS_OUT;
+use crate::stage::{Home, Latest, Snapshot, Stage, Turn};
 
-/// In: records (local). Out: their JSON (exchange), for worker 0 unless each worker writes a part.
-pub(crate) fn encode<T: Serialize + 'static>(turn: &mut Turn, parts: bool) -> Result<()> {
-    let Flow::<T> { records, progress } = turn.take(0);
-    turn.report.counts.add(ROWS_OUT, records.len() as u64);
-    let mut json = Vec::new();
-    let as_json = |Stamped { stamp, value }| match serde_json::to_writer::<_, T>(&mut json, &value) {
-        Ok(()) => Ok(Stamped { stamp, value: ByteBuf::from(json.drain(..).as_slice()) }),
-        Err(cause) => Err(Error::new(ErrorKind::Output, format!("cannot write a record as JSON: {cause}"))),
+pub(crate) fn write_json<T: Serialize>(record: &T, out: &mut Vec<u8>) -> Result<()> {
+    serde_json::to_writer(out, record)
+        .map_err(|cause| Error::new(ErrorKind::Output, format!("cannot write a record as JSON: {cause}")))
+}
+
+/// In: records (local). Out: their JSON (exchange), for one worker. Returns how many there were.
+pub(crate) fn encode<T: 'static>(
+    turn: &mut Turn,
+    to: usize,
+    write: &impl Fn(&T, &mut Vec<u8>) -> Result<()>,
+) -> Result<u64> {
+    let (Flow::<T> { records, progress }, mut json) = (turn.take(0), Vec::new());
+    let as_json = |Stamped { stamp, value }| {
+        write(&value, &mut json).map(|()| Stamped { stamp, value: ByteBuf::from(json.drain(..).as_slice()) })
     };
-    let records = records.into_iter().map(as_json).collect::<Result<_>>()?;
-    turn.send(0, if parts { turn.place.worker } else { 0 }, Flow { records, progress })
+    let (count, records) = (records.len() as u64, records.into_iter().map(as_json).collect::<Result<_>>()?);
+    turn.send(0, to, Flow { records, progress }).map(|()| count)
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,12 +42,19 @@ pub(crate) struct Gather {
     /// The delimiter and columns, if it writes CSV.
     csv: Option<(u8, Flattener)>,
     packing: Packing,
+    makes_messages: bool,
 }
 
 impl Gather {
-    pub fn new(worker: usize, order: Order, csv: Option<(u8, Vec<String>)>, packing: Packing) -> Self {
+    pub fn new(
+        worker: usize,
+        order: Order,
+        csv: Option<(u8, Vec<String>)>,
+        packing: Packing,
+        makes_messages: bool,
+    ) -> Self {
         let csv = csv.map(|(delimiter, columns)| (delimiter, Flattener::new(delimiter, columns)));
-        Self { worker, waiting: Merge::new(order), csv, packing }
+        Self { worker, waiting: Merge::new(order), csv, packing, makes_messages }
     }
 }
 
@@ -51,8 +63,11 @@ impl Stage for Gather {
         let flows = turn.gather::<Flow<ByteBuf>>(0)?;
         let progress = Progress::of_all(flows.iter().map(|flow| flow.progress));
         flows.into_iter().for_each(|flow| self.waiting.push(flow.records));
-        let (mut head, mut text) = (Vec::new(), Vec::new());
-        for Stamped { value: json, .. } in self.waiting.release(progress.limit()) {
+        let (mut head, mut text, mut keys) = (Vec::new(), Vec::new(), TextColumn::default());
+        let records = self.waiting.release(progress.limit_for_output(turn.tick.pulse));
+        let rows = records.len() as u64;
+        for Stamped { value: json, stamp } in records {
+            self.makes_messages.then(|| keys.push(&stamp.key.to_string()));
             match &mut self.csv {
                 Some((_, flattener)) => flattener.write(&json, &mut text)?,
                 None => [&json[..], b"\n"].into_iter().for_each(|part| text.extend_from_slice(part)),
@@ -62,8 +77,9 @@ impl Stage for Gather {
             return Ok(());
         }
         self.csv.iter().for_each(|(_, flattener)| flattener.write_header(&mut head));
+        turn.show_lines(Latest::Outputs, &text);
         let bytes = if text.is_empty() { text } else { self.packing.pack(text)? };
-        turn.send(0, self.worker, Block { index: 0, head: Some(head), bytes })
+        turn.send(0, self.worker, Block { index: 0, rows, head: Some(head), bytes, keys })
     }
 
     fn save(&mut self, snapshot: &mut Snapshot) -> Result<()> {

@@ -9,8 +9,9 @@ use desilt_io::{Chunk, Layout, Rejected, write_row};
 use serde::{Deserialize, Serialize};
 
 use super::Numbered;
-use crate::stage::{Home, Snapshot, Stage, Turn};
-use crate::summary::{REJECTED_BY_REASON, ROWS_LATE, ROWS_REJECTED, warn};
+use crate::logs::warn;
+use crate::stage::{Home, Latest, SHOWN_LINES, Snapshot, Stage, Turn};
+use crate::summary::{REJECTED_BY_REASON, ROWS_LATE, ROWS_REJECTED};
 
 /// The rows that one worker has set aside for one reader.
 #[derive(Serialize, Deserialize)]
@@ -22,7 +23,8 @@ pub(crate) struct SetAside {
 
 /// In: the rows set aside by each reader of one source (exchange). Out: their list (local).
 pub(crate) struct Ledger {
-    pub source: usize,
+    /// Its place among the job's ledgers.
+    pub place: usize,
     pub layout: Arc<Layout>,
     pub strict: bool,
     /// Whether the next late row brings a warning.
@@ -68,6 +70,11 @@ impl Stage for Ledger {
                 warn(self.describe(&rejected));
             }
             turn.report.first_reject.get_or_insert_with(|| self.describe(&rejected));
+            turn.gauge(|gauge| {
+                gauge
+                    .latest
+                    .extend((gauge.latest.len() < SHOWN_LINES).then(|| (Latest::Rejects, self.describe(&rejected))))
+            });
             turn.report.counts.add(ROWS_REJECTED, 1);
             turn.report.counts.add(ROWS_LATE, late.into());
             turn.report.counts.add(&format!("{REJECTED_BY_REASON}.{}", kind_of(&rejected.reason)), 1);
@@ -75,7 +82,7 @@ impl Stage for Ledger {
                 write_row(&mut text, b',', [rejected.row.to_string(), rejected.reason, rejected.text].map(Into::into));
             }
         }
-        turn.give(0, vec![Numbered { index: self.source as u64, chunk: Chunk { text, ..Chunk::default() }, rows: 0 }]);
+        turn.give(0, vec![Numbered { index: self.place as u64, chunk: Chunk { text, ..Chunk::default() }, rows: 0 }]);
         Ok(())
     }
 

@@ -4,6 +4,8 @@
 //! chunks ─ Parse ═ Settle ═ Operate ═ Splice ─ Pack ═ Write
 //!                    └ records ─ Route ═ Process ─ Encode ═ Gather ═ Write        ─ local, ═ exchange
 //! ```
+//!
+//! `Reshape` makes chunks of chunks, and `Tabulate` makes chunks of records, so each can be followed by all of this.
 
 pub(crate) mod fold;
 pub(crate) mod gather;
@@ -11,7 +13,9 @@ pub(crate) mod ledger;
 pub(crate) mod operate;
 pub(crate) mod process;
 pub(crate) mod read;
+pub(crate) mod reshape;
 pub(crate) mod splice;
+pub(crate) mod tabulate;
 pub(crate) mod write;
 
 use desilt_core::Result;
@@ -19,7 +23,7 @@ use desilt_core::driver::{Mark, Stamped};
 use desilt_io::Chunk;
 use serde::{Deserialize, Serialize};
 
-use crate::stage::{Stage, Turn};
+use crate::stage::{Pulse, Stage, Turn};
 
 /// A chunk of a table. In each round, the chunks on all workers together are the table's next ones, with no gap.
 #[derive(Debug, Serialize, Deserialize)]
@@ -53,6 +57,12 @@ impl Progress {
     /// The mark up to which records are final; none if all are.
     pub fn limit(self) -> Option<Mark> {
         (!self.ended).then_some(self.mark)
+    }
+
+    /// A record at the very watermark waits only so that those of its time come out by key. A live job that has fallen
+    /// silent must not hold it for that.
+    pub fn limit_for_output(self, pulse: Pulse) -> Option<Mark> {
+        self.limit().map(|mark| Mark { time: mark.time + std::time::Duration::from_nanos(pulse.hurry.into()), ..mark })
     }
 }
 

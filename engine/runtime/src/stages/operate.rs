@@ -1,15 +1,15 @@
 //! Runs a batch operator, and sends each patch to the worker that holds its row.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use desilt_core::driver::{Batch, Effects, Reject, TableDriver, decode};
+use desilt_core::driver::{Batch, Effects, Lateness, Mark, Reject, TableDriver, decode};
 use desilt_core::{BatchOperator, Error, Patch, Result, SideOutput};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::{Flow, Progress};
-use crate::stage::{Home, Snapshot, Stage, Turn};
+use crate::stage::{Home, PULSES_TO_HURRY, Snapshot, Stage, Turn};
 
 /// How far a round has taken a table.
 pub(crate) struct Advance {
@@ -69,7 +69,7 @@ impl<Out> Clone for Sides<Out> {
 #[derive(Serialize, Deserialize)]
 enum Stored {
     Group(ByteBuf),
-    Spans(BTreeMap<u64, u64>, u64),
+    Spans(BTreeMap<u64, u64>, u64, VecDeque<u64>),
 }
 
 /// In: batches (exchange), the advance (local). Out: records (local), edits (exchange), side outputs (local).
@@ -82,6 +82,8 @@ pub(crate) struct Operate<O: BatchOperator> {
     spans: BTreeMap<u64, u64>,
     /// Rows before this one may have been written.
     next_row: Option<u64>,
+    /// The first row that had not come at each of the last pulses.
+    pulses: VecDeque<u64>,
 }
 
 impl<O: BatchOperator<Out: Send>> Operate<O> {
@@ -93,7 +95,21 @@ impl<O: BatchOperator<Out: Send>> Operate<O> {
             number_columns,
             spans: BTreeMap::new(),
             next_row: None,
+            pulses: VecDeque::new(),
         }
+    }
+
+    fn advance(&mut self, mark: Mark, lateness: Lateness, turn: &Turn) -> Result<Mark> {
+        if turn.tick.pulse.hurry {
+            self.pulses.push_back(mark.row);
+            let overdue = (self.pulses.len() >= PULSES_TO_HURRY).then(|| self.pulses.pop_front()).flatten();
+            overdue.inspect(|&row| self.driver.hurry(row, lateness));
+        }
+        if turn.tick.pulse.sweep {
+            self.driver.advance(mark, lateness)?;
+            self.driver.sweep(mark.time, lateness);
+        }
+        self.driver.advance(mark, lateness)
     }
 
     fn send_edits(&mut self, turn: &mut Turn, next_row: u64) -> Result<()> {
@@ -125,16 +141,22 @@ impl<O: BatchOperator<Out: Send>> Stage for Operate<O> {
         let (Advance { spans, mut progress }, lateness) = (turn.take(1), turn.tick.lateness[self.reader]);
         // A chunk with no rows has the last row of the one before it.
         spans.into_iter().for_each(|(last_row, chunk)| _ = self.spans.entry(last_row).or_insert(chunk));
+        let (rows, next_row) =
+            (batches.iter().map(|(_, batch)| batch.columns.rows.len() as u64).sum(), progress.mark.row);
         self.driver.push(batches.into_iter().map(|(_, batch)| batch).collect(), lateness);
         match progress.limit() {
-            Some(mark) => progress.mark = self.driver.advance(mark, lateness)?,
+            Some(mark) => progress.mark = self.advance(mark, lateness, turn)?,
             None => self.driver.finish(progress.mark.time, lateness)?,
         }
         self.send_edits(turn, progress.limit().map_or(u64::MAX, |mark| mark.row))?;
         self.sides.pass_on(self.driver.effects(), turn, progress);
+        turn.gauge(|gauge| {
+            (gauge.rows, gauge.keys) = (rows, self.driver.keys() as u64);
+            (gauge.waiting_rows, gauge.watermark) = (next_row - progress.mark.row, Some(progress.mark.time));
+        });
         if progress.ended {
-            // Other inputs may go on, and these keys must not end again.
-            self.driver = TableDriver::new(self.driver.operator());
+            // Other inputs may go on, or a live one start again, and these keys must not end twice.
+            (self.driver, self.next_row) = (TableDriver::new(self.driver.operator()), Some(next_row));
         }
         Ok(())
     }
@@ -143,14 +165,16 @@ impl<O: BatchOperator<Out: Send>> Stage for Operate<O> {
         for (group, bytes) in self.driver.save()? {
             snapshot.add(Home::Share(group as u64), &Stored::Group(bytes.into()))?;
         }
-        snapshot.add(Home::Everyone, &Stored::Spans(self.spans.clone(), self.next_row.unwrap_or(1)))
+        snapshot
+            .add(Home::Everyone, &Stored::Spans(self.spans.clone(), self.next_row.unwrap_or(1), self.pulses.clone()))
     }
 
     fn restore(&mut self, piece: &[u8]) -> Result<()> {
         match decode(piece)? {
             Stored::Group(group) => self.driver.restore(&group)?,
-            Stored::Spans(mut spans, next_row) => {
+            Stored::Spans(mut spans, next_row, pulses) => {
                 self.spans.append(&mut spans);
+                self.pulses = pulses;
                 self.next_row = Some(self.next_row.map_or(next_row, |other| other.min(next_row)));
             }
         }

@@ -35,12 +35,20 @@ impl<O: KeyedOperator<Out: Send>> Stage for Process<O> {
     fn step(&mut self, turn: &mut Turn) -> Result<()> {
         let flows = turn.gather::<Flow<(Key, O::In)>>(0)?;
         let mut progress = Progress::of_all(flows.iter().map(|flow| flow.progress));
+        let rows = flows.iter().map(|flow| flow.records.len() as u64).sum();
         flows.into_iter().for_each(|flow| self.driver.push(flow.records));
+        if let Some(mark) = progress.limit().filter(|_| turn.tick.pulse.sweep) {
+            self.driver.advance(mark)?;
+            self.driver.sweep(mark.time);
+        }
         match progress.limit() {
             Some(mark) => progress.mark = self.driver.advance(mark)?,
             None => self.driver.finish(progress.mark.time)?,
         }
         self.sides.pass_on(self.driver.effects(), turn, progress);
+        turn.gauge(|gauge| {
+            (gauge.rows, gauge.keys, gauge.watermark) = (rows, self.driver.keys() as u64, Some(progress.mark.time))
+        });
         if progress.ended {
             // Other inputs may go on, and these keys must not end again.
             self.driver = RecordDriver::new(self.driver.operator(), self.order);

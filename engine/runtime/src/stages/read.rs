@@ -4,9 +4,8 @@
 use std::sync::Arc;
 
 use desilt_core::driver::{Mark, Stamp, Stamped, decode};
-use desilt_core::{Key, Result, Timestamp};
-use desilt_io::{Chunk, HeldChunk, Layout, ParsedChunk, Parser, RowReader, Splicer};
-use serde::de::DeserializeOwned;
+use desilt_core::{Result, Timestamp};
+use desilt_io::{Cells, Chunk, HeldChunk, Layout, ParsedChunk, Parser, Splicer};
 use serde::{Deserialize, Serialize};
 
 use super::ledger::SetAside;
@@ -24,41 +23,42 @@ struct Tally {
     greatest: Timestamp,
 }
 
-struct Read<T> {
-    index: u64,
-    chunk: Chunk,
-    found: ParsedChunk,
-    /// A record for each row that could be read, if the reader makes records.
-    records: Vec<T>,
+pub(super) struct Read<T> {
+    pub index: u64,
+    pub chunk: Chunk,
+    pub found: ParsedChunk,
+    /// What else its reader has made of it.
+    pub made: T,
 }
 
-type Convert<T> = fn(&mut Parser, &mut RowReader, &Chunk) -> Result<(ParsedChunk, Vec<T>)>;
+type Convert<T> = Box<dyn FnMut(&Chunk) -> Result<(T, ParsedChunk)>>;
+
+/// Gives a row's record, or why it has none.
+pub(crate) type ReadRow<T> = Box<dyn FnMut(Cells<'_>) -> Result<Result<T, String>>>;
 
 /// In: chunks. Out: what it read (local), tallies (exchange).
-pub(crate) struct Parse<T> {
-    parser: Parser,
-    rows: RowReader,
-    convert: Convert<T>,
-}
+pub(crate) struct Parse<T>(Convert<T>);
 
-impl Parse<()> {
-    pub fn columns(parser: Parser, layout: &Layout) -> Result<Self> {
-        Ok(Self {
-            parser,
-            rows: RowReader::new(layout)?,
-            convert: |parser, _, chunk| Ok((parser.parse(chunk)?, Vec::new())),
-        })
+impl<T> Parse<T> {
+    pub fn new(convert: impl FnMut(&Chunk) -> Result<(T, ParsedChunk)> + 'static) -> Self {
+        Self(Box::new(convert))
     }
 }
 
-impl<T: DeserializeOwned> Parse<T> {
-    pub fn records(parser: Parser, layout: &Layout) -> Result<Self> {
-        let convert: Convert<T> = |parser, rows, chunk| {
+impl Parse<()> {
+    pub fn columns(mut parser: Parser) -> Self {
+        Self::new(move |chunk| Ok(((), parser.parse(chunk)?)))
+    }
+}
+
+impl<T: 'static> Parse<Vec<T>> {
+    /// Makes a record of each row that can be read.
+    pub fn records(mut parser: Parser, mut read: ReadRow<T>) -> Self {
+        Self::new(move |chunk| {
             let mut records = Vec::new();
-            let found = parser.parse_with(chunk, |cells| Ok(rows.read(cells)?.map(|record| records.push(record))))?;
-            Ok((found, records))
-        };
-        Ok(Self { parser, rows: RowReader::new(layout)?, convert })
+            let found = parser.parse_with(chunk, |cells| Ok(read(cells)?.map(|record| records.push(record))))?;
+            Ok((records, found))
+        })
     }
 }
 
@@ -66,10 +66,11 @@ impl<T: Send + 'static> Stage for Parse<T> {
     fn step(&mut self, turn: &mut Turn) -> Result<()> {
         let (mut read, mut tallies) = (Vec::new(), Vec::new());
         for Numbered { index, chunk, .. } in turn.take::<Vec<Numbered>>(0) {
-            let (found, records) = (self.convert)(&mut self.parser, &mut self.rows, &chunk)?;
-            let greatest = found.parsed.columns.times.iter().copied().max().unwrap_or(Timestamp::MIN);
+            let (made, found) = self.0(&chunk)?;
+            let greatest =
+                found.parsed.columns.times.iter().copied().max().max(chunk.reached).unwrap_or(Timestamp::MIN);
             tallies.push(Tally { index, rows: found.starts.len() as u64, greatest });
-            read.push(Read { index, chunk, found, records });
+            read.push(Read { index, chunk, found, made });
         }
         turn.give(0, read);
         (0..turn.place.workers).filter(|_| !tallies.is_empty()).try_for_each(|to| turn.send(1, to, tallies.clone()))
@@ -79,7 +80,8 @@ impl<T: Send + 'static> Stage for Parse<T> {
 /// What a reader is, to the stages that make it up.
 #[derive(Clone)]
 pub(crate) struct Reading {
-    pub source: usize,
+    /// None if the table was made from records.
+    pub source: Option<usize>,
     /// Its number in the plan.
     pub reader: usize,
     pub layout: Arc<Layout>,
@@ -96,22 +98,22 @@ struct Count {
 }
 
 /// A chunk whose rows have their numbers. Its `malformed` ones include those that are late for the shared clock.
-struct Settled<T> {
-    read: Read<T>,
-    rows_before: u64,
+pub(super) struct Settled<T> {
+    pub read: Read<T>,
+    pub rows_before: u64,
 }
 
-struct Counter {
+pub(super) struct Counter {
     reading: Reading,
     count: Count,
 }
 
 impl Counter {
-    fn new(reading: Reading) -> Self {
+    pub fn new(reading: Reading) -> Self {
         Self { reading, count: Count { rows: 0, greatest: Timestamp::MIN } }
     }
 
-    fn settle<T: 'static>(&mut self, turn: &mut Turn) -> Result<(Vec<Settled<T>>, Advance)> {
+    pub fn settle<T: 'static>(&mut self, turn: &mut Turn) -> Result<(Vec<Settled<T>>, Advance)> {
         let mut own = turn.take::<Vec<Read<T>>>(0).into_iter().peekable();
         let mut tallies = turn.gather::<Vec<Tally>>(1)?.concat();
         tallies.sort_unstable_by_key(|tally| tally.index);
@@ -127,7 +129,6 @@ impl Counter {
                     malformed.append(&mut parsed.drop_late(&mut greatest, lateness).rejects);
                     malformed.sort_by_key(|reject| reject.row);
                 }
-                turn.report.counts.add(ROWS_IN, if self.reading.first { tally.rows } else { 0 });
                 settled.push(Settled { read, rows_before });
             }
             let rows = rows_before + tally.rows;
@@ -135,16 +136,23 @@ impl Counter {
             self.count = Count { rows, greatest };
             spans.push((rows, tally.index));
         }
-        let ended = turn.tick.ended[self.reading.source];
+        let (rows, first) = (
+            settled.iter().map(|own| own.read.found.starts.len() as u64).sum(),
+            self.reading.source.filter(|_| self.reading.first),
+        );
+        turn.report.counts.add(ROWS_IN, first.map_or(0, |_| rows));
+        turn.report.newest = first.filter(|_| turn.place.worker == 0).map(|source| (source, self.count.greatest));
+        turn.gauge(|gauge| (gauge.rows, gauge.read) = (rows, first.map(|source| (source, rows))));
+        let ended = self.reading.source.map_or(turn.tick.is_last(), |source| turn.tick.ended[source]);
         let time = if ended { self.count.greatest } else { self.count.greatest - lateness };
         Ok((settled, Advance { spans, progress: Progress { mark: Mark { time, row: self.count.rows + 1 }, ended } }))
     }
 
-    fn save(&self, snapshot: &mut Snapshot) -> Result<()> {
+    pub fn save(&self, snapshot: &mut Snapshot) -> Result<()> {
         snapshot.add(Home::Everyone, &self.count)
     }
 
-    fn restore(&mut self, piece: &[u8]) -> Result<()> {
+    pub fn restore(&mut self, piece: &[u8]) -> Result<()> {
         decode(piece).map(|count| self.count = count)
     }
 }
@@ -200,14 +208,14 @@ impl<T> SettleRecords<T> {
 
 impl<T: Send + 'static> Stage for SettleRecords<T> {
     fn step(&mut self, turn: &mut Turn) -> Result<()> {
-        let (settled, Advance { progress, .. }) = self.counter.settle::<T>(turn)?;
+        let (settled, Advance { progress, .. }) = self.counter.settle::<Vec<T>>(turn)?;
         let (mut stamped, mut rejected) = (Vec::new(), Vec::new());
-        for Settled { read: Read { chunk, found, records, .. }, rows_before } in settled {
+        for Settled { read: Read { chunk, found, made: records, .. }, rows_before } in settled {
             let ParsedChunk { parsed, starts, malformed } = found;
-            let on_time = records.into_iter().enumerate().filter(|&(index, _)| !parsed.is_late(index));
+            let on_time = records.into_iter().enumerate().filter(|&(index, _)| !parsed.is_left_out(index));
             stamped.extend(on_time.map(|(index, value)| {
                 let (time, row) = (parsed.columns.times[index], parsed.columns.rows[index]);
-                Stamped { stamp: Stamp { time, row, key: Key::default(), branch: 0 }, value }
+                Stamped { stamp: Stamp { time, row, key: parsed.key(index).into(), branch: 0 }, value }
             }));
             rejected.append(&mut self.splicer.describe(&HeldChunk { chunk, rows_before, starts }, malformed));
         }

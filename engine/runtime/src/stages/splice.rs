@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::ledger::SetAside;
 use super::operate::Edits;
 use super::{Flow, Numbered, Progress};
-use crate::stage::{Home, Snapshot, Stage, Turn};
+use crate::stage::{Home, Latest, SHOWN_LINES, Snapshot, Stage, Turn};
 
 /// A chunk, and the edits that have come for it.
 #[derive(Serialize, Deserialize)]
@@ -19,6 +19,14 @@ pub(crate) struct Waiting {
     pub held: HeldChunk,
     pub patches: Vec<Patch>,
     pub rejects: Vec<Reject>,
+}
+
+impl Waiting {
+    fn split_before(&mut self, row: u64) -> Self {
+        let patches = self.patches.extract_if(.., |patch| patch.row < row).collect();
+        let rejects = self.rejects.extract_if(.., |reject| reject.row < row).collect();
+        Self { index: self.index, held: self.held.split_before(row), patches, rejects }
+    }
 }
 
 /// A chunk's numbers as they came, and what became of them.
@@ -36,11 +44,20 @@ pub(crate) struct Splice {
     splicer: Splicer,
     parser: Parser,
     waiting: VecDeque<Waiting>,
+    /// Whether the decided rows of a chunk go on without the others.
+    is_live: bool,
 }
 
 impl Splice {
-    pub fn new(splicer: Splicer, parser: Parser) -> Self {
-        Self { splicer, parser, waiting: VecDeque::new() }
+    pub fn new(splicer: Splicer, parser: Parser, is_live: bool) -> Self {
+        Self { splicer, parser, waiting: VecDeque::new(), is_live }
+    }
+
+    fn take_before(&mut self, row: u64) -> Option<Waiting> {
+        self.waiting.pop_front_if(|waiting| waiting.held.last_row() < row).or_else(|| {
+            let first = self.waiting.front_mut().filter(|first| self.is_live && first.held.rows_before + 1 < row);
+            first.map(|first| first.split_before(row))
+        })
     }
 
     fn count(&self, patches: &[&Patch], turn: &mut Turn) {
@@ -99,21 +116,24 @@ impl Stage for Splice {
             edits.rejects.into_iter().for_each(|reject| self.holder(reject.row).rejects.push(reject));
         }
         let (mut chunks, mut lists, mut rejected, mut records) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        while let Some(waiting) = self.waiting.pop_front_if(|waiting| waiting.held.last_row() < next_row) {
+        while let Some(waiting) = self.take_before(next_row) {
             let Waiting { index, held, patches, mut rejects } = waiting;
             let patches = in_order(&patches, held.rows_before);
             self.count(&patches, turn);
+            let last = &patches[patches.len().saturating_sub(SHOWN_LINES)..];
+            turn.gauge(|gauge| {
+                gauge.latest.extend(last.iter().map(|patch| (Latest::Repairs, self.splicer.tell(&held, patch))))
+            });
             records.extend(
                 (turn.is_read(3) && !held.starts.is_empty()).then(|| self.patched(&held, &patches)).transpose()?,
             );
             rejects.sort_by_key(|reject| reject.row);
             rejected.append(&mut self.splicer.describe(&held, rejects));
             if turn.is_read(0) || turn.is_read(1) {
-                let (file, line, rows, mut list) =
-                    (held.chunk.file, held.chunk.line, held.starts.len() as u64, Vec::new());
-                let text = self.splicer.apply(held, &patches, turn.is_read(1).then_some(&mut list));
-                chunks.push(Numbered { index, chunk: Chunk { file, line, text }, rows });
-                lists.push(Numbered { index, chunk: Chunk { file, line, text: list }, rows: 0 });
+                let (rows, mut list) = (held.starts.len() as u64, Chunk::default());
+                let chunk = self.splicer.apply(held, &patches, turn.is_read(1).then_some(&mut list.text));
+                chunks.push(Numbered { index, chunk, rows });
+                lists.push(Numbered { index, chunk: list, rows: 0 });
             }
         }
         turn.give(0, chunks);
@@ -130,7 +150,7 @@ impl Stage for Splice {
 
     fn restore(&mut self, piece: &[u8]) -> Result<()> {
         let restored: Waiting = decode(piece)?;
-        self.waiting.insert(self.waiting.partition_point(|waiting| waiting.index < restored.index), restored);
+        self.waiting.insert(self.waiting.partition_point(|waiting| waiting.index <= restored.index), restored);
         Ok(())
     }
 

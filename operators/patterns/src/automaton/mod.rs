@@ -3,12 +3,11 @@
 mod compile;
 mod explain;
 
-use std::collections::HashMap;
 use std::time::Duration;
 
+use compact_str::CompactString;
 use desilt_core::Result;
 use desilt_expressions::{Aggregate, Expr};
-use foldhash::fast::RandomState;
 
 use crate::event::Field;
 use crate::query::{Reach, Selection, Step};
@@ -19,9 +18,12 @@ use crate::{Columns, Queries};
 pub struct Patterns {
     pub(crate) automata: Vec<Automaton>,
     pub(crate) columns: Columns,
-    pub(crate) types: HashMap<String, Type, RandomState>,
+    /// By name.
+    pub(crate) types: Vec<Type>,
+    /// Whether it is one query that a [`Sequence`](crate::matcher::Sequence) can match.
+    pub(crate) is_plain: bool,
     /// The name under which the values of each column in a condition are counted.
-    pub(crate) watched: Vec<(Field, String)>,
+    pub(crate) watched: Vec<(usize, String)>,
     /// The bytes that the runs of one key and query may take.
     pub(crate) budget: usize,
 }
@@ -29,6 +31,7 @@ pub struct Patterns {
 /// An event type that a query names.
 #[derive(Debug)]
 pub(crate) struct Type {
+    pub name: CompactString,
     /// For each automaton, a bit for each step that is of this type.
     pub steps: Vec<u64>,
     /// The name under which its events are counted.
@@ -43,23 +46,35 @@ impl Patterns {
         let of_type = |name: &str| {
             let bit = |(index, step): (usize, &Step)| u64::from(step.types.iter().any(|own| own.text == name)) << index;
             let steps = queries.all.iter().map(|query| query.steps.iter().enumerate().map(bit).sum()).collect();
-            (name.to_owned(), Type { steps, count: format!("events_by_type.{name}") })
+            Type { name: name.into(), steps, count: format!("events_by_type.{name}") }
         };
-        let types = queries.types().into_iter().map(of_type).collect();
+        let types = Vec::from_iter(queries.types().into_iter().map(of_type));
+        let is_plain = matches!(&automata[..], [only] if only.is_plain())
+            && types.iter().all(|kind| kind.steps[0].count_ones() == 1);
         let mut named: Vec<usize> =
             queries.columns().iter().filter_map(|name| columns.names.find(&name.text).ok()).collect();
         named.sort_unstable();
         named.dedup();
-        named.retain(|&column| matches!(columns.fields[column], Field::Cell(_)));
-        let watch =
-            |column: usize| (columns.fields[column], format!("values_by_column.{}", columns.names.names()[column]));
-        let watched = named.into_iter().map(watch).collect();
-        Ok(Self { automata, columns, types, watched, budget })
+        let watch = |column: usize| {
+            let Field::Cell(cell) = columns.fields[column] else { return None };
+            Some((cell, format!("values_by_column.{}", columns.names.names()[column])))
+        };
+        let watched = named.into_iter().filter_map(watch).collect();
+        Ok(Self { automata, columns, types, is_plain, watched, budget })
+    }
+
+    /// The place of a type among those that the queries name.
+    pub fn place_of(&self, name: &str) -> Option<usize> {
+        self.types.binary_search_by_key(&name, |kind| &kind.name).ok()
+    }
+
+    pub(crate) fn kind(&self, name: &str) -> Option<&Type> {
+        self.place_of(name).map(|place| &self.types[place])
     }
 
     /// The counts of the named types and columns. One that stays 0 was never seen.
     pub fn counts(&self) -> impl Iterator<Item = &str> {
-        self.types.values().map(|kind| kind.count.as_str()).chain(self.watched.iter().map(|(_, count)| count.as_str()))
+        self.types.iter().map(|kind| kind.count.as_str()).chain(self.watched.iter().map(|(_, count)| count.as_str()))
     }
 }
 
@@ -84,6 +99,19 @@ pub(crate) struct Automaton {
     /// Whether a run must remember any values.
     pub has_registers: bool,
     pub returns: Vec<(String, Expr<Returned>)>,
+}
+
+impl Automaton {
+    fn is_plain(&self) -> bool {
+        let is_plain = |State { step, on_take, on_leave, .. }: &State| {
+            (step.least, step.most) == (1, 1) && on_take.is_empty() && on_leave.is_empty()
+        };
+        self.selection == Selection::Next
+            && !self.keep
+            && self.negations == 0
+            && self.states.len() > 1
+            && self.states.iter().all(is_plain)
+    }
 }
 
 /// A value in `RETURN`: its step, its column, and which of the events it is of.

@@ -2,13 +2,15 @@
 
 mod history;
 mod runs;
+mod sequence;
 mod situation;
 
 use desilt_core::{Context, Error, ErrorKind, Key, Result, Timestamp};
-use desilt_expressions::Value;
+use desilt_expressions::{Cell, Value};
 use serde::{Deserialize, Serialize};
 
 use self::runs::{Machine, Outlet, Overflow};
+pub(crate) use self::sequence::{Sequence, Taken};
 use self::situation::Offer;
 use crate::Patterns;
 use crate::automaton::Type;
@@ -59,13 +61,7 @@ impl Matcher {
                 patterns.budget,
                 &mut outlet(query, found),
             );
-            taken.map_err(|Overflow| {
-                let message = format!(
-                    "the runs of query {:?} for key \"{key}\" have outgrown --memory; narrow it with WITHIN, WHERE or USING next",
-                    automaton.name
-                );
-                Error::new(ErrorKind::Limit, message)
-            })?;
+            taken.map_err(|Overflow| outgrown(&automaton.name, key))?;
         }
         Ok(())
     }
@@ -116,6 +112,15 @@ impl Matcher {
     }
 }
 
+#[cold]
+pub(crate) fn outgrown(query: &str, key: &Key) -> Error {
+    let advice = "narrow it with WITHIN, WHERE or USING next";
+    Error::new(
+        ErrorKind::Limit,
+        format!("the runs of query {query:?} for key \"{key}\" have outgrown --memory; {advice}"),
+    )
+}
+
 fn outlet(query: usize, found: &mut Vec<Found>) -> impl Outlet {
     move |events: Vec<(u8, Event)>, deadline: Option<Timestamp>| {
         let end = deadline.or_else(|| events.iter().map(|(_, event)| event.last).max()).unwrap_or_default();
@@ -126,10 +131,10 @@ fn outlet(query: usize, found: &mut Vec<Found>) -> impl Outlet {
 impl Patterns {
     /// Counts an event of a named type.
     #[inline]
-    pub(crate) fn count<Out>(&self, kind: &Type, event: &Event, cx: &mut Context<'_, Out>) {
+    pub(crate) fn count<Out>(&self, kind: &Type, cells: &[Cell], cx: &mut Context<'_, Out>) {
         cx.count(&kind.count, 1);
-        for (field, count) in &self.watched {
-            cx.count(count, (event.value(*field, cx.key()) != Value::Missing).into());
+        for (cell, count) in &self.watched {
+            cx.count(count, cells.get(*cell).is_some_and(|cell| cell.value() != Value::Missing).into());
         }
     }
 }

@@ -51,7 +51,7 @@ impl BatchOperator for Interruptions {
             key,
             reader: reader.into(),
             zone_read_at: zone_read_at.flatten(),
-            cells: self.columns.cells(rows),
+            cells: self.columns.cells(rows, 1),
         });
     }
 }

@@ -44,7 +44,7 @@ impl Matching {
     }
 
     fn kind(&self, Stay { zone, event }: &Stay, site: &Site) -> Option<&Type> {
-        self.patterns.types.get(site.zone(*zone).kind.as_deref().unwrap_or(&event.zone))
+        self.patterns.kind(site.zone(*zone).kind.as_deref().unwrap_or(&event.zone))
     }
 
     /// Gives a matcher these visits, and all time up to `until`.
@@ -126,7 +126,7 @@ impl Matching {
     ) -> Result<Option<Timestamp>> {
         let (Moment { site, now, unreleased, is_end, .. }, key) = (moment, cx.key());
         for (stay, kind) in visits.iter().filter_map(|stay| Some((stay, self.kind(stay, site)?))) {
-            self.patterns.count(kind, &stay.event, cx);
+            self.patterns.count(kind, &stay.event.cells, cx);
         }
         self.feed(
             &mut state.matcher,

@@ -253,7 +253,7 @@ impl<C: Consumer> BatchOperator for Tracker<C> {
                 time: rows.times()[0],
                 reader: rows.text(0, 0),
                 zone_read_at: None,
-                cells: || self.columns.cells(rows),
+                cells: || self.columns.cells(rows, 1),
             },
             cx,
         );
