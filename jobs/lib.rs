@@ -7,21 +7,37 @@
 mod clean;
 mod detect;
 mod generate;
+mod help;
 mod measure;
 mod program;
+mod replay;
+mod run;
+pub mod tables;
 mod text;
 
 pub use clean::method::{Method, Settings};
 pub use desilt_core::{
-    BatchHarness, BatchOperator, Break, Context, Error, ErrorKind, Harness, Key, KeyedOperator, Needs, Patch, Result,
-    Rows, Schema, ShownTime, SideOutput, StoredState, TimeStyle, Timestamp, parse_duration,
+    BatchHarness, BatchOperator, Break, Context, Either, Error, ErrorKind, Harness, Key, KeyedOperator, Needs, Patch,
+    Result, Rows, Schema, ShownTime, SideOutput, StoredState, TimeStyle, Timestamp, deserialize_duration,
+    parse_duration,
 };
 pub use desilt_io::{Format, ReadOptions, Sample};
 pub use desilt_runtime::{
-    Applied, ClusterOptions, Folded, Job, JobOutput, KeyedStream, Options, Processed, Stream, Summary, Table, exit,
+    Applied, ClusterOptions, Folded, Job, JobOutput, KeyedStream, LogFormat, Options, Processed, Stream, Summary,
+    Table, exit,
 };
 pub use desilt_series as series;
 pub use program::Program;
+
+/// Sources and sinks of your own.
+pub mod connectors {
+    pub use desilt_io::{Address, Connectors, Inlet, Lane, Message, Record, RecordId, Records, Sink, Source};
+}
+
+/// Windows and joins of typed records, as operators for [`KeyedStream::process`].
+pub mod windows {
+    pub use desilt_windows::{Aggregate, Aggregating, AsOfJoin, IntervalJoin, Window, Windowed};
+}
 
 /// Event patterns, and the cleaning of RFID reads.
 pub mod patterns {
@@ -32,5 +48,5 @@ pub mod patterns {
 
 /// The client of a registry of data sources.
 pub mod registry {
-    pub use desilt_registry::{Change, Client, Entry, Lease, Source, Watch};
+    pub use desilt_connectors::registry::{Change, Client, Entry, Lease, Source, Watch};
 }

@@ -2,11 +2,17 @@
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+use desilt_core::{KeyedOperator, Result};
+use desilt_io::{Address, Connectors, Sink, Source};
+use desilt_runtime::{Options, Table};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::clean::method::{Method, Methods};
 use crate::measure::{evaluate, tune};
-use crate::{clean, detect, generate};
+use crate::run::custom::CustomSteps;
+use crate::{clean, detect, generate, replay, run, tables};
 
 /// A dataflow engine that cleans dirty sensor streams
 #[derive(Parser)]
@@ -17,15 +23,44 @@ enum Command {
     Tune(Box<tune::Args>),
     Detect(Box<detect::Args>),
     Visits(Box<detect::visits::Args>),
+    Run(Box<run::Args>),
+    Replay(Box<replay::Args>),
     Registry(desilt_registry::Args),
     Generate(generate::Args),
+    /// Print the script that completes commands in a shell
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page, or write one for each command
+    Man {
+        /// Where to write them
+        #[arg(value_name = "DIR")]
+        directory: Option<std::path::PathBuf>,
+    },
 }
 
-/// A binary with all of desilt's commands, and with methods and operators of your own.
+impl Command {
+    fn options(&mut self) -> Option<&mut Options> {
+        match self {
+            Self::Clean(args) => Some(&mut args.options),
+            Self::Evaluate(args) => Some(&mut args.options),
+            Self::Tune(args) => Some(&mut args.options),
+            Self::Detect(args) => Some(&mut args.options),
+            Self::Visits(args) => Some(&mut args.options),
+            Self::Run(args) => Some(&mut args.options),
+            _ => None,
+        }
+    }
+}
+
+/// A binary with all of desilt's commands, and with operators, methods, sources and sinks of your own.
 #[derive(Debug, Default)]
 #[must_use]
 pub struct Program {
     methods: Methods,
+    steps: CustomSteps,
+    connectors: Connectors,
 }
 
 impl Program {
@@ -40,16 +75,50 @@ impl Program {
         self
     }
 
+    /// Makes an operator a step of job files, as [`tables::process`] runs it. Its fields are the step's settings.
+    pub fn operator<O>(self, name: &str) -> Self
+    where
+        O: KeyedOperator<Out: Serialize + DeserializeOwned + Send> + DeserializeOwned,
+    {
+        self.step(name, tables::process::<O>)
+    }
+
+    /// Adds any step to job files. `apply` gets a name for the step's state, the table so far, and the step's settings.
+    pub fn step<S: DeserializeOwned + 'static>(
+        mut self,
+        name: &str,
+        apply: impl Fn(&str, Table, S) -> Result<Table> + 'static,
+    ) -> Self {
+        self.steps.add(name, apply);
+        self
+    }
+
+    /// Has `source` read the inputs that begin with `scheme://`.
+    pub fn source(self, scheme: &str, source: impl Source) -> Self {
+        Self { connectors: self.connectors.source(scheme, source), ..self }
+    }
+
+    /// Has `open` open the outputs that begin with `scheme://`.
+    pub fn sink<S: Sink>(self, scheme: &str, open: impl Fn(&Address) -> Result<S> + Send + Sync + 'static) -> Self {
+        Self { connectors: self.connectors.sink(scheme, open), ..self }
+    }
+
     /// Runs the command that the program's arguments name.
     pub fn main(self) -> ExitCode {
-        crate::exit(match Command::parse() {
+        let mut command = Command::parse();
+        command.options().into_iter().for_each(|options| options.connectors = self.connectors.clone());
+        crate::exit(match command {
             Command::Clean(args) => clean::run(*args, &self.methods),
             Command::Evaluate(args) => evaluate::run(*args, &self.methods),
             Command::Tune(args) => tune::run(*args, &self.methods),
             Command::Detect(args) => detect::run(*args),
             Command::Visits(args) => detect::visits::run(*args),
+            Command::Run(args) => run::run(*args, &self.methods, &self.steps),
+            Command::Replay(args) => replay::run(*args, &self.connectors),
             Command::Registry(args) => desilt_registry::run(args),
             Command::Generate(args) => generate::run(args),
+            Command::Completions { shell } => crate::help::completions(Command::command(), shell),
+            Command::Man { directory } => crate::help::man(Command::command(), directory.as_deref()),
         })
     }
 }

@@ -1,12 +1,9 @@
 //! Text that the commands read from people, and write for them.
 
-use std::time::Duration;
-
-use desilt_core::{Result, TimeStyle, parse_duration};
+use desilt_core::{Result, TimeStyle};
 use desilt_io::read_text;
 use desilt_report::Axis;
 use desilt_runtime::Job;
-use serde::{Deserialize, Deserializer};
 
 /// A list in a message names at most so many things.
 const LISTED: usize = 6;
@@ -36,9 +33,9 @@ pub(crate) fn load_text(job: &mut Job, flag: &str, path: &str) -> Result<String>
     Ok(text)
 }
 
-/// Reads a duration in a TOML file.
-pub(crate) fn optional_duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
-    parse_duration(&String::deserialize(deserializer)?).map(Some).map_err(serde::de::Error::custom)
+/// `0.05` or `5%`.
+pub(crate) fn parse_share(text: &str) -> Option<f64> {
+    text.strip_suffix('%').map_or_else(|| text.parse().ok(), |percent| Some(percent.parse::<f64>().ok()? / 100.0))
 }
 
 /// How a plot shows event time.

@@ -1,17 +1,13 @@
 //! The flags that choose a cleaning method and set it up.
 
-use std::collections::BTreeMap;
-
 use desilt_core::{Error, Result};
 use desilt_series::{Adaptive, Baseline, InvalidSetting, Order, Variance};
-use serde::{Deserialize, Deserializer};
 
 use super::method::{Cleaner, Method, Settings};
 use super::reference::PastVariances;
 
-#[derive(Clone, Debug, Default, clap::Args, Deserialize)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[command(about = None, long_about = None)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) struct MethodFlags {
     /// How to find and repair bad values: adaptive, variance, hampel, screen, swab or holistic [default: adaptive]
     #[arg(long, value_name = "NAME", help_heading = "Cleaning")]
@@ -31,7 +27,6 @@ pub(crate) struct MethodFlags {
 
     /// The order of the autoregressive model, or `auto` [default: 4]
     #[arg(long, value_name = "N", value_parser = parse_order, help_heading = "The variance method")]
-    #[serde(default, deserialize_with = "order")]
     pub order: Option<Order>,
 
     /// A repair is final once two estimates differ by less [default: 0.1]
@@ -52,7 +47,6 @@ pub(crate) struct MethodFlags {
 
     /// A parameter of a method that this program has added
     #[arg(long, value_name = "NAME=VALUE", value_parser = parse_setting, hide_short_help = true, help_heading = "Cleaning")]
-    #[serde(default, deserialize_with = "settings")]
     pub set: Vec<(String, f64)>,
 }
 
@@ -65,16 +59,6 @@ fn parse_setting(text: &str) -> Result<(String, f64), &'static str> {
     let setting =
         text.split_once('=').and_then(|(name, value)| Some((name.trim().to_owned(), value.trim().parse().ok()?)));
     setting.filter(|(_, value): &(_, f64)| value.is_finite()).ok_or("write a name, = and a number")
-}
-
-fn order<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Order>, D::Error> {
-    parse_order(toml::Value::deserialize(deserializer)?.to_string().trim_matches('"'))
-        .map(Some)
-        .map_err(serde::de::Error::custom)
-}
-
-fn settings<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<(String, f64)>, D::Error> {
-    BTreeMap::deserialize(deserializer).map(Vec::from_iter)
 }
 
 impl MethodFlags {

@@ -29,8 +29,16 @@ use crate::text::{counted, listed};
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    options: Options,
+    pub options: Options,
 
+    #[command(flatten)]
+    step: CleanStep,
+}
+
+/// The flags of the command that a job file's step has too.
+#[derive(Debug, clap::Args)]
+#[command(about = None, long_about = None)]
+pub(crate) struct CleanStep {
     #[command(flatten)]
     cleaning: Cleaning,
 
@@ -68,28 +76,19 @@ pub(crate) struct Cleaning {
 }
 
 /// Runs the command.
-pub fn run(Args { options, cleaning, keep_raw, repairs }: Args, methods: &Methods) -> Result<()> {
+pub fn run(Args { options, step }: Args, methods: &Methods) -> Result<()> {
     let mut job = Job::open(options)?;
     let table = job.input()?;
     let names = table.schema().names().to_vec();
     let style = (!table.time_columns().is_empty()).then(|| table.time_style());
-    let (cleaned, choice) = cleaning.apply("clean", &mut job, table, methods)?;
+    let (cleaned, choice) = step.apply("clean", &mut job, table, methods)?;
     let taken: Vec<&str> = choice.taken.iter().map(|&column| names[column].as_str()).collect();
     let watch = job
         .options()
         .report
         .as_ref()
         .map(|_| cleaned.patched().fold("report", Watch::new(taken.len(), style.is_some()), Watch::add));
-    job.setting("--keep-raw", keep_raw);
-    if let Some(repairs) = &repairs {
-        cleaned.write_patches(repairs);
-    }
-    let output = job.options().output();
-    if keep_raw {
-        cleaned.write_table_with_raw(output)
-    } else {
-        cleaned.write_table(output)
-    }
+    cleaned.write_table(job.options().output());
     job.title("Cleaning");
     let summary = job.execute_with(|summary| {
         if let Some(watch) = watch.and_then(|watch| watch.take()) {
@@ -99,6 +98,21 @@ pub fn run(Args { options, cleaning, keep_raw, repairs }: Args, methods: &Method
     })?;
     tell(&summary, &choice, &names);
     Ok(())
+}
+
+impl CleanStep {
+    pub(crate) fn apply(
+        &self,
+        name: &str,
+        job: &mut Job,
+        table: Table,
+        methods: &Methods,
+    ) -> Result<(Applied<()>, Choice)> {
+        let (cleaned, choice) = self.cleaning.apply(name, job, table, methods)?;
+        job.setting("--keep-raw", self.keep_raw);
+        self.repairs.iter().for_each(|repairs| cleaned.write_patches(repairs));
+        Ok((if self.keep_raw { cleaned.with_raw()? } else { cleaned }, choice))
+    }
 }
 
 impl Cleaning {

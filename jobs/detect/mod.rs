@@ -12,7 +12,6 @@ use std::sync::Arc;
 use desilt_core::{Error, Result, TimeStyle, nearest};
 use desilt_patterns::{Match, Queries, Site};
 use desilt_runtime::{Job, Options, Stream, Summary, Table};
-use serde::Deserialize;
 
 use self::wiring::Detect;
 use crate::text::{counted, load_text};
@@ -25,7 +24,7 @@ pub(crate) const USUAL_TIMES: &[&str] = &["time", "timestamp"];
 #[command(mut_arg("inputs", |inputs| inputs.required(false).required_unless_present("explain")))]
 pub(crate) struct Args {
     #[command(flatten)]
-    options: Options,
+    pub options: Options,
 
     #[command(flatten)]
     detection: Detection,
@@ -40,9 +39,8 @@ pub(crate) struct Args {
 }
 
 /// What to look for, and where.
-#[derive(Debug, clap::Args, Deserialize)]
+#[derive(Debug, clap::Args)]
 #[command(about = None, long_about = None)]
-#[serde(deny_unknown_fields)]
 pub(crate) struct Detection {
     /// The file of queries
     #[arg(long, value_name = "FILE", help_heading = "Matching")]
@@ -62,7 +60,6 @@ pub(crate) struct Detection {
 
     /// Also write matches that are not yet final, and confirm or retract them later
     #[arg(long, requires = "site", help_heading = "Matching")]
-    #[serde(default)]
     provisional: bool,
 
     /// How to clean the reads [default: site]
@@ -70,8 +67,7 @@ pub(crate) struct Detection {
     rules: Option<Rules>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 enum Rules {
     /// By where a tag can have been
     Site,

@@ -6,11 +6,10 @@ use desilt_core::{Result, parse_duration};
 use desilt_patterns::{Site, Transits};
 use desilt_report::{Histogram, Ink};
 use desilt_runtime::{Job, Options};
-use serde::Deserialize;
 
 use super::wiring::{Visits, find_reader};
 use super::{USUAL_TIMES, reads, report};
-use crate::text::{counted, optional_duration};
+use crate::text::counted;
 
 pub(crate) const COLUMNS: [&str; 5] = ["key", "zone", "first", "last", "reads"];
 
@@ -20,7 +19,7 @@ const DEFAULT_GAP: Duration = Duration::from_secs(5);
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    options: Options,
+    pub options: Options,
 
     #[command(flatten)]
     merging: Merging,
@@ -31,9 +30,8 @@ pub(crate) struct Args {
 }
 
 /// How reads become visits.
-#[derive(Debug, clap::Args, Deserialize)]
+#[derive(Debug, clap::Args)]
 #[command(about = None, long_about = None)]
-#[serde(deny_unknown_fields)]
 pub(crate) struct Merging {
     /// The site's zones and paths [default: each reader is a zone of its own]
     #[arg(long, value_name = "FILE", help_heading = "Visits")]
@@ -41,7 +39,6 @@ pub(crate) struct Merging {
 
     /// Without a site, the longest silence inside a visit [default: 5s]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, conflicts_with = "site", help_heading = "Visits")]
-    #[serde(default, deserialize_with = "optional_duration")]
     gap: Option<Duration>,
 
     /// The column that holds the reader [default: RID, or else each file is one reader]

@@ -23,7 +23,7 @@ const SEEDS: usize = 3;
 #[command(mut_arg("method", |method| method.hide(true)))]
 pub(crate) struct Args {
     #[command(flatten)]
-    options: Options,
+    pub options: Options,
 
     #[command(flatten)]
     experiment: Experiment,

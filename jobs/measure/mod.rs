@@ -58,8 +58,7 @@ fn kinds() -> impl TypedValueParser<Value = ErrorKind> {
 }
 
 fn parse_rate(text: &str) -> Result<f64, String> {
-    let rate =
-        text.strip_suffix('%').map_or_else(|| text.parse().ok(), |percent| Some(percent.parse::<f64>().ok()? / 100.0));
+    let rate = crate::text::parse_share(text);
     rate.filter(|&rate| rate > 0.0 && rate <= Injection::MAX_RATE)
         .ok_or(format!("write a share above 0 and at most {}", Injection::MAX_RATE))
 }

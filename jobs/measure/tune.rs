@@ -1,7 +1,7 @@
 //! `desilt tune`: trials, a surface through them, a search of it, and a run that confirms the result.
 
 use desilt_core::{Error, Result};
-use desilt_io::{Destination, FileSink};
+use desilt_io::{Destination, FileOutput};
 use desilt_report::{Cell, Report, Table, number, percent};
 use desilt_runtime::{Job, Options, Summary};
 use desilt_tuning::{Factor, Fit, box_behnken};
@@ -28,7 +28,7 @@ const LEAST_R_SQUARED: f64 = 0.8;
 #[command(mut_arg("inputs", |inputs| inputs.required(false).required_unless_present("surface")))]
 pub(crate) struct Args {
     #[command(flatten)]
-    options: Options,
+    pub options: Options,
 
     /// What to make least
     #[arg(long, value_enum, default_value_t = Objective::Rmse, ignore_case = true, help_heading = "Measuring")]
@@ -108,7 +108,7 @@ fn search_only(path: &str, Args { options, experiment, .. }: &Args) -> Result<()
         .map(|(output, content)| (Destination::new(output), content))
         .unzip();
     Destination::check_all(&outputs, &[path.to_owned()])?;
-    outputs.iter().zip(contents).try_for_each(|(output, content)| FileSink::write_whole(output, content.into()))
+    outputs.iter().zip(contents).try_for_each(|(output, content)| FileOutput::write_whole(output, content.into()))
 }
 
 struct Tuning<'a> {

@@ -97,3 +97,21 @@ fn visits_of_fish_birds_and_pallets() {
         assert_eq!(scratch.rows("visits.csv").len(), visits, "{input} {rules}");
     }
 }
+
+#[test]
+#[ignore = "needs the reference implementation in DESILT_DATA"]
+fn visits_agree_with_the_reference() {
+    let (scratch, site) = (Scratch::new(), outside("cases/supermarket-site.toml"));
+    scratch.ok("generate supermarket --hard --false 0.04 --items 500 -o reads.csv");
+    scratch
+        .shell(&format!("python3 {} visits reads.csv {site} > expected.csv", outside("reference/rfid.py")))
+        .succeeded();
+    scratch.ok(&format!("visits reads.csv --site {site} -o found.csv"));
+    let [expected, found] = ["expected.csv", "found.csv"].map(|name| {
+        let spelt = |row: Vec<String>| {
+            row.iter().map(|cell| cell.parse::<f64>().map_or(cell.clone(), |number| number.to_string())).collect()
+        };
+        std::collections::BTreeSet::<Vec<String>>::from_iter(scratch.rows(name).into_iter().map(spelt))
+    });
+    assert!(found.len() > 500 && found == expected, "{:?}", found.symmetric_difference(&expected).next());
+}

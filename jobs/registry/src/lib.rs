@@ -1,4 +1,4 @@
-//! A registry of data sources on a Chord ring: its server, its client and their commands.
+//! A registry of data sources on a Chord ring: its server, and the commands.
 //!
 //! ```text
 //! HTTP ─ front ═ ring of nodes on Timely workers
@@ -6,17 +6,13 @@
 //! ```
 //!
 //! A write goes round the ring to its three replicas, then into the journal, and is acknowledged once that is synced.
-//! Programs use this crate through `desilt`, which re-exports the part that is promised.
+//! This crate is part of the `desilt` binary, and its API is not promised.
 
 mod catalogue;
-mod client;
 mod commands;
 mod journal;
 mod ring;
 mod server;
 mod wire;
 
-pub use client::{Client, Lease, Watch};
-#[doc(hidden)]
-pub use commands::{Args, parse_attribute, run};
-pub use wire::{Change, Entry, Source};
+pub use commands::{Args, run};

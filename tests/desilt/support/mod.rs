@@ -2,6 +2,7 @@
 
 mod browser;
 mod crash;
+mod live;
 mod registry;
 mod running;
 
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Once;
 
+pub use live::{connect, free_address, send};
 pub use registry::{Registry, source};
 pub use running::{Ended, Running, free_ports, wait_until};
 use serde_json::Value;

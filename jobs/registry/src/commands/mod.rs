@@ -10,7 +10,8 @@ use desilt_core::{Error, ErrorKind, Result};
 use desilt_report::{Cell, Table, count};
 use serde::Serialize;
 
-use crate::{Change, Client, Entry, server};
+use crate::server;
+use desilt_connectors::registry::{Change, Client, Entry, TOKEN_VARIABLE, parse_attribute};
 
 /// Register data sources, and find them by description
 #[derive(Debug, clap::Args)]
@@ -107,7 +108,7 @@ impl Remote {
             .as_deref()
             .map(desilt_io::read_text)
             .transpose()?
-            .or_else(|| std::env::var("DESILT_TOKEN").ok());
+            .or_else(|| std::env::var(TOKEN_VARIABLE).ok());
         Ok(token.iter().fold(Client::new(&self.server), |client, token| client.with_token(token)))
     }
 
@@ -124,13 +125,6 @@ fn print(text: impl Display) -> Result<bool> {
         }
         outcome => Ok(outcome.is_ok()),
     }
-}
-
-/// Reads `attribute=value`.
-pub fn parse_attribute(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=')
-        .map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()))
-        .ok_or("write it as attribute=value")
 }
 
 fn borrowed(attributes: &[(String, String)]) -> Vec<(&str, &str)> {

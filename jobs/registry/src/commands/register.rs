@@ -7,7 +7,7 @@ use desilt_core::{Error, Result};
 use desilt_io::{Input, Parser, ReadOptions};
 
 use super::parse_attribute;
-use crate::Source;
+use desilt_connectors::registry::Source;
 
 #[derive(Debug, clap::Args)]
 #[command(about = None, long_about = None)]
@@ -42,7 +42,7 @@ impl Args {
     pub fn sources(&self) -> Result<Vec<Source>> {
         let Some(path) = &self.file else {
             let [provider, url] = [&self.provider, &self.url].map(|text| text.as_deref().unwrap_or_default());
-            return Ok(vec![Source { ttl: self.ttl.clone(), ..Source::new(self.describe.clone(), provider, url) }]);
+            return Ok(vec![Source::new(self.describe.clone(), provider, url).with_typed_ttl(self.ttl.clone())]);
         };
         let mut input = Input::open(std::slice::from_ref(path), &ReadOptions::default())?;
         let layout = Arc::new(input.description().layout.clone());
@@ -61,7 +61,7 @@ impl Args {
                     .map(|column| cells.text(column).into_owned())
                     .filter(|text| !text.is_empty())
                     .or(self.ttl.clone());
-                sources.push(Source { ttl, ..Source::new(description, &cells.text(provider), &cells.text(url)) });
+                sources.push(Source::new(description, &cells.text(provider), &cells.text(url)).with_typed_ttl(ttl));
                 Ok(Ok(()))
             })?;
             if let Some(first) = read.malformed.first() {

@@ -15,7 +15,7 @@ use super::access::Holder;
 use super::refusal::{Outcome, Refusal};
 use super::service::Service;
 use crate::ring::{Read, Request};
-use crate::wire::{Entry, Receipt, Source};
+use crate::wire::{Entry, Receipt, Source, entry_of};
 
 const MOST_BODY_BYTES: usize = 8 << 20;
 const BODY_PATIENCE: Duration = Duration::from_secs(30);
@@ -85,7 +85,7 @@ fn parse<T: DeserializeOwned>(body: &[u8]) -> Outcome<T> {
 
 /// Adds the values that are new to a copy of the table.
 fn registration(
-    Source { description, provider, url, ttl }: Source,
+    Source { description, provider, url, ttl, .. }: Source,
     holder: &Holder,
     table: &mut Arc<Table>,
 ) -> Outcome<Registration> {
@@ -123,7 +123,7 @@ pub(super) async fn get(
 ) -> Outcome<Json<Entry>> {
     service.access.may_read(&headers)?;
     let record = find(&service, key.parse()?, Read::Get).await?;
-    Ok(Json(Entry::of(&record, &service.table())))
+    Ok(Json(entry_of(&record, &service.table())))
 }
 
 pub(super) async fn renew(

@@ -14,7 +14,7 @@ use futures_util::{StreamExt, stream};
 use super::refusal::{Outcome, Refusal};
 use super::service::Service;
 use crate::ring::Read;
-use crate::wire::{Change, Entry, Page};
+use crate::wire::{Change, Page, entry_of};
 
 /// The parameters of a query that are no attributes.
 pub(super) const RESERVED: [&str; 5] = ["mode", "nmpv", "limit", "after", "from"];
@@ -80,7 +80,7 @@ pub(super) async fn query(
     }
     records.sort_by_key(|record| record.key);
     let (next, table) = (records.get(limit).map(|_| records[limit - 1].key.to_string()), service.table());
-    let results = records.iter().take(limit).map(|record| Entry::of(record, &table)).collect();
+    let results = records.iter().take(limit).map(|record| entry_of(record, &table)).collect();
     Ok(Json(Page { results, complete, keys_looked_up: keys.len(), next, revision }))
 }
 
@@ -126,7 +126,7 @@ pub(super) async fn watch(
             });
             let event = |record: &Arc<Record>| {
                 let change = if record.deleted { Change::Deregistered } else { Change::Registered };
-                Event::default().id(record.revision.to_string()).json_data(change(Entry::of(record, &table)))
+                Event::default().id(record.revision.to_string()).json_data(change(entry_of(record, &table)))
             };
             Some((fitting.map(event).collect(), Some(next)))
         }

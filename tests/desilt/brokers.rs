@@ -1,0 +1,254 @@
+//! Kafka and MQTT, against real brokers on loopback.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use serde_json::{Value, json};
+
+use crate::support::{Running, Scratch, connect, free_address, wait_until};
+
+const ROWS: u64 = 2000;
+const CLEAN: &str = "--key machine --time time --lateness 5s";
+
+fn tansu(scratch: &Scratch, address: &str, flags: &str) -> Running {
+    let arguments = format!(
+        "broker --listener-url tcp://{address} --advertised-listener-url tcp://{address} --storage-engine sqlite://tansu.db {flags}"
+    );
+    let broker = Running::start(&mut scratch.command_of("tansu", &arguments));
+    connect(address);
+    broker
+}
+
+fn create(scratch: &Scratch, address: &str, topic: &str) {
+    scratch.shell(&format!("tansu topic create --broker tcp://{address} --partitions 3 {topic}")).succeeded();
+}
+
+fn mosquitto(scratch: &Scratch, address: &str, more: &str) -> Running {
+    let (host, port) = address.split_once(':').unwrap();
+    let user = scratch.shell("id -un").stdout;
+    scratch.write(
+        "mosquitto.conf",
+        format!("user {user}persistence true\nmax_queued_messages 0\nlistener {port} {host}\n{more}\n"),
+    );
+    let broker = Running::start(&mut scratch.command_of("mosquitto", "-c mosquitto.conf"));
+    connect(address);
+    broker
+}
+
+/// replay → TCP → `raw` → clean → `clean`, with the cleaner killed twice and the broker restarted on the way.
+fn run_pipeline(
+    scratch: &Scratch,
+    [raw, clean]: [String; 2],
+    stop_broker: impl FnOnce(),
+    start_broker: impl FnOnce() -> Running,
+) -> Running {
+    let half = ROWS / 2;
+    scratch
+        .shell(&format!("head -n {} log.csv > 1.csv; (head -n 1 log.csv; tail -n {half} log.csv) > 2.csv", half + 1))
+        .succeeded();
+    let start = |workers| {
+        scratch.live(&format!(
+            "clean {raw} {CLEAN} --max-delay 1h -o {clean} -w {workers} --checkpoint state --checkpoint-every 1s"
+        ))
+    };
+    let (job, address) = (start(2), free_address());
+    wait_until("it has subscribed", || raw.starts_with("kafka") || job.process.stderr().contains("Subscribed"));
+    let bridge = scratch.start(&format!("replay tcp://{address} --key machine -o {raw}"));
+    let send = |file| scratch.start(&format!("replay {file} --rate 300 -o tcp://{address}"));
+    let sender = send("1.csv");
+    job.reach("rows_in", ROWS / 4);
+    job.process.kill();
+    let job = start(3);
+    job.reach("rows_in", half);
+    sender.wait().succeeded();
+    stop_broker();
+    let sender = send("2.csv");
+    wait_until("the bridge has missed the broker", || bridge.stderr().contains("lost"));
+    let broker = start_broker();
+    job.reach("rows_in", ROWS * 3 / 4);
+    job.process.kill();
+    let job = start(1);
+    sender.wait().succeeded();
+    job.reach("rows_in", ROWS);
+    bridge.signal("TERM");
+    bridge.wait().succeeded().said(&["is back", "Sent 2,000 rows"]);
+    job.stop();
+    broker
+}
+
+/// Each line is an id, a space and a record.
+fn check_records(scratch: &Scratch, lines: &str) {
+    let mut by_id = BTreeMap::new();
+    for (id, record) in lines.lines().map(|line| line.split_once(' ').unwrap()) {
+        assert_eq!(*by_id.entry(id).or_insert(record), record, "two records have the id {id}");
+    }
+    scratch.ok(&format!("clean log.csv {CLEAN} -o file.csv"));
+    let row = |record: &str| {
+        let record: Value = serde_json::from_str(record).unwrap();
+        let cell = |name| record[name].as_str().map_or_else(|| format!("{:?}", record[name].as_f64()), str::to_owned);
+        ["time", "machine", "speed", "rpm", "fuel", "depth", "coolant"].map(cell).join(",")
+    };
+    scratch.ok("replay file.csv --speed max -o file.jsonl");
+    let [mut expected, mut found] =
+        [Vec::from_iter(scratch.text("file.jsonl").lines().map(row)), by_id.into_values().map(row).collect()];
+    expected.sort();
+    found.sort();
+    assert!(found == expected, "{} records where {} are expected, or other values", found.len(), expected.len());
+}
+
+#[test]
+#[ignore = "needs tansu and kcat"]
+fn through_kafka_no_record_is_missing_and_a_repeated_one_has_its_id() {
+    let (scratch, address) = (Scratch::with_log(ROWS as usize), free_address());
+    let broker = tansu(&scratch, &address, "");
+    let topics = ["raw", "clean"].map(|topic| {
+        create(&scratch, &address, topic);
+        format!("kafka://{address}/{topic}")
+    });
+    let _broker = run_pipeline(&scratch, topics, || drop(broker.kill()), || tansu(&scratch, &address, ""));
+    let read =
+        |format| scratch.shell(&format!("kcat -C -q -e -b {address} -t clean -f '{format}\\n'")).succeeded().stdout;
+    check_records(&scratch, &read("%h %s"));
+    let places = std::collections::BTreeSet::from_iter(read("%k %p").lines().map(str::to_owned));
+    assert!(places.len() == 7 && places.iter().all(|place| place.starts_with("tractor-")), "{places:?}");
+}
+
+#[test]
+#[ignore = "needs tansu and kcat"]
+fn the_kafka_example_runs() {
+    let (scratch, address) = (Scratch::new(), free_address());
+    let _broker = tansu(&scratch, &address, "");
+    ["raw", "clean"].iter().for_each(|topic| create(&scratch, &address, topic));
+    assert_eq!(
+        scratch
+            .copy_in("examples")
+            .shell(&format!("bash examples/live/kafka.sh {address}"))
+            .succeeded()
+            .json_lines()
+            .len(),
+        4000
+    );
+}
+
+#[test]
+#[ignore = "needs tansu and kcat"]
+fn partitions_are_merged_by_time_and_a_silent_one_holds_no_window_open() {
+    let (scratch, address) = (Scratch::new(), free_address());
+    let _broker = tansu(&scratch, &address, "");
+    create(&scratch, &address, "raw");
+    let produce = |partition, times: &str| {
+        scratch
+            .shell(&format!("seq -f '{{\"time\":%g}}' {times} | kcat -P -b {address} -t raw -p {partition}"))
+            .succeeded()
+    };
+    produce(0, "0 2 2999");
+    produce(1, "1 2 2999");
+    let job = |options: &str| {
+        let step = "window = { tumbling = \"1000s\", compute = { n = \"count()\" } }";
+        scratch
+            .write("job.toml", format!("[input]\nfrom = \"kafka://{address}/raw{options}\"\n[[step]]\n{step}\n"))
+            .live("run job.toml --strict --idle 200ms")
+    };
+    let counts =
+        |ended: crate::support::Ended| Vec::from_iter(ended.json_lines().iter().map(|window| window["n"].clone()));
+    let all = job("");
+    all.reach("rows_out", 3);
+    assert_eq!(counts(all.stop()), [1000, 1000, 1000]);
+    for start in ["latest".to_owned(), jiff::Timestamp::now().to_string()] {
+        let later = job(&format!("?start={start}"));
+        wait_until("it takes a new row", || {
+            produce(2, "5000 5000");
+            later.status()["counts"]["rows_in"].as_u64() > Some(0)
+        });
+        assert_eq!(
+            Vec::from_iter(later.stop().json_lines().iter().map(|window| window["window_start"].clone())),
+            [5000]
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs tansu and kcat"]
+fn a_missing_topic_a_lost_offset_and_a_wrong_password_are_named() {
+    let (scratch, address) = (Scratch::with_log(300), free_address());
+    let broker = tansu(&scratch, &address, "");
+    create(&scratch, &address, "sensors");
+    scratch
+        .run(&format!("clean kafka://{address}/sensor"))
+        .failed(1, &["no topic \"sensor\"", "did you mean \"sensors\""]);
+    scratch.run(&format!("clean log.csv {CLEAN} -o kafka://{address}/other")).failed(1, &["no topic \"other\""]);
+    scratch.ok(&format!("replay log.csv --speed max -o kafka://{address}/sensors"));
+    let command = format!("clean kafka://{address}/sensors {CLEAN} --checkpoint state");
+    let job = scratch.live(&command);
+    job.reach("rows_in", 300);
+    job.stop();
+    scratch.shell(&format!("tansu topic delete --broker tcp://{address} sensors")).succeeded();
+    create(&scratch, &address, "sensors");
+    scratch.run(&command).failed(1, &["partition 0", "no longer has the offset", "300"]);
+
+    scratch.shell(&format!("tansu user create --broker tcp://{address} farm right")).succeeded();
+    broker.kill();
+    let _broker = tansu(&scratch, &address, "--authentication");
+    let command = format!(
+        "replay log.csv --speed max -o kafka://farm@{address}/sensors?sasl=scram-sha-512&password-file=password"
+    );
+    scratch.write("password", "right\n").ok(&command);
+    let refused = scratch.write("password", "hunter2\n").run(&command);
+    assert!(!refused.stderr.contains("hunter2"));
+    refused.failed(1, &["password"]);
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn through_mqtt_no_record_is_missing_and_a_repeated_one_has_its_id() {
+    let (scratch, address) = (Scratch::with_log(ROWS as usize), free_address());
+    let start = || mosquitto(&scratch, &address, "allow_anonymous true");
+    let broker = start();
+    // A session that keeps every record until the end.
+    let reader = format!("mosquitto_sub -L mqtt://{address}/clean -V 5 -q 1 -c -i reader -x 600 -F '%P %p'");
+    scratch.shell(&format!("{reader} -E")).succeeded();
+    let stop = || {
+        broker.signal("TERM");
+        broker.wait();
+    };
+    let _broker =
+        run_pipeline(&scratch, ["raw", "clean"].map(|topic| format!("mqtt://{address}/{topic}")), stop, start);
+    check_records(&scratch, &scratch.shell(&format!("{reader} -W 4")).stdout);
+}
+
+#[test]
+#[ignore = "needs mosquitto and openssl"]
+fn mqtt_has_wildcards_tls_and_passwords_and_the_topic_is_a_column() {
+    let (scratch, address, plain) = (Scratch::new(), free_address(), free_address());
+    scratch
+        .shell(
+            "new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes'
+             $new -subj /CN=authority -keyout ca.key -out ca.pem
+             $new -subj /CN=broker -keyout key.pem -out cert.pem -CA ca.pem -CAkey ca.key \
+                 -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE
+             mosquitto_passwd -c -b passwords farm right",
+        )
+        .succeeded();
+    let more =
+        format!("certfile cert.pem\nkeyfile key.pem\npassword_file passwords\nlistener {} 127.0.0.1", &plain[10..]);
+    let _broker = mosquitto(&scratch, &address, &more);
+    let command = |options: &str| {
+        format!("clean 'mqtts://farm@{address}/farm/#?password-file=password{options}' --key topic --columns value")
+    };
+    scratch.write("password", "wrong").run(&command("&ca=ca.pem")).failed(1, &["password"]);
+    scratch.write("password", "right").run(&command("")).failed(1, &["certificate"]);
+    let job = scratch.live(&command("&ca=ca.pem"));
+    wait_until("it has subscribed", || job.process.stderr().contains("Subscribed"));
+    for (topic, payload) in [("farm/a", "21.5"), ("shop/a", "3"), ("farm/b/c", "{\n \"value\": 7\n}")] {
+        let mut publisher =
+            scratch.command_of("mosquitto_pub", &format!("-L mqtt://farm:right@{plain}/{topic} -q 1 -s"));
+        let mut publisher = publisher.stdin(std::process::Stdio::piped()).spawn().unwrap();
+        publisher.stdin.take().unwrap().write_all(payload.as_bytes()).unwrap();
+        assert!(publisher.wait().unwrap().success());
+    }
+    job.reach("rows_in", 2);
+    assert_eq!(
+        job.stop().json_lines(),
+        [json!({"topic": "farm/a", "value": 21.5}), json!({"topic": "farm/b/c", "value": 7})]
+    );
+}

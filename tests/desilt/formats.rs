@@ -1,0 +1,35 @@
+//! What each released version stored still opens, whole. `tests/fixtures` has a directory for each.
+
+use crate::support::Scratch;
+
+const FIRST: &str = "tests/fixtures/1";
+
+#[test]
+fn jobs_of_version_1_resume_from_their_checkpoints_and_journals() {
+    for (job, input) in
+        [("cleaning", "rows"), ("windows", "rows"), ("plain", "rows"), ("runs", "rows"), ("shop", "reads")]
+    {
+        let (scratch, run) = (Scratch::new(), format!("run {FIRST}/{job}.toml"));
+        let input = scratch.copy_in(FIRST).text(&format!("{FIRST}/{input}.csv"));
+        let flags = format!("-w 3 -o {FIRST}/{job}/out.jsonl --checkpoint {FIRST}/{job}/state --summary summary.json");
+        scratch.pipe(&format!("{run} {flags}"), String::from_iter(input.split_inclusive('\n').skip(401)));
+        assert!(scratch.json("summary.json")["resumed_from_row"].as_u64() >= Some(400), "{job}");
+        scratch.pipe(&format!("{run} -o expected.jsonl"), &input);
+        let expected = scratch.text("expected.jsonl");
+        assert!(expected.lines().count() > 1 && expected == scratch.text(&format!("{FIRST}/{job}/out.jsonl")), "{job}");
+    }
+}
+
+#[test]
+fn a_registry_of_version_1_opens() {
+    let scratch = Scratch::new();
+    let registry = scratch.copy_in(FIRST).serve(&format!("--data {FIRST}/registry --schema {FIRST}/attributes.toml"));
+    let entries = registry.client().query(&[]).unwrap();
+    assert_eq!(
+        Vec::from_iter(entries.iter().map(|entry| (&*entry.provider, &*entry.url, entry.revision))),
+        [("kept", "mqtt://plant:1883/a", 1)]
+    );
+    assert_eq!(registry.client().get(&entries[0].key).unwrap().unwrap().ttl.as_deref(), Some("3600s"));
+    assert!(registry.get("/v1/schema").to_string().contains("kiln"));
+    registry.wait_for_ring(4, 1);
+}

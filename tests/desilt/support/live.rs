@@ -1,0 +1,72 @@
+//! A live job under test.
+
+use std::io::Write;
+use std::net::TcpStream;
+
+use serde_json::Value;
+
+use super::{Ended, Running, Scratch, free_ports, wait_until};
+
+pub struct LiveJob {
+    pub process: Running,
+    pub page: String,
+}
+
+pub fn free_address() -> String {
+    format!("127.0.0.1:{}", free_ports::<1>()[0])
+}
+
+pub fn connect(address: &str) -> TcpStream {
+    let mut stream = None;
+    wait_until("it listens", || {
+        stream = TcpStream::connect(address).ok();
+        stream.is_some()
+    });
+    stream.unwrap()
+}
+
+/// Sends some bytes on a connection of their own.
+pub fn send(address: &str, bytes: impl AsRef<[u8]>) {
+    connect(address).write_all(bytes.as_ref()).unwrap();
+}
+
+impl Scratch {
+    pub fn live(&self, arguments: &str) -> LiveJob {
+        let address = free_address();
+        let mut process = self.start(&format!("{arguments} --ui {address}"));
+        wait_until("its page is up", || process.has_ended() || TcpStream::connect(&address).is_ok());
+        LiveJob { process, page: format!("http://{address}") }
+    }
+}
+
+impl LiveJob {
+    #[track_caller]
+    pub fn get(&self, path: &str) -> String {
+        let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
+        let answer = agent.get(format!("{}{path}", self.page)).call();
+        answer
+            .unwrap_or_else(|cause| panic!("{cause}: {}", self.process.stderr()))
+            .into_body()
+            .read_to_string()
+            .unwrap()
+    }
+
+    #[track_caller]
+    pub fn status(&self) -> Value {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        serde_json::from_str(&self.get("/status")).unwrap()
+    }
+
+    /// Waits until a count has reached a value.
+    #[track_caller]
+    pub fn reach(&self, count: &str, value: u64) -> &Self {
+        wait_until(&format!("{count} is {value}"), || self.status()["counts"][count].as_u64() >= Some(value));
+        self
+    }
+
+    #[track_caller]
+    pub fn stop(self) -> Ended {
+        self.process.signal("TERM");
+        self.process.wait_with_open_input().succeeded()
+    }
+}
