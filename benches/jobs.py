@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Benchmarks of jobs on files. DESILT names the binary, and `windows` needs Polars and DuckDB.
+"""Benchmarks of jobs on files. They need GNU time. DESILT names the binary, and `windows` needs Polars and DuckDB.
 
 usage: jobs.py [scale] [shapes] [checkpoints] [rfid] [windows] [billion]
 """

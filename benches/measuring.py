@@ -26,11 +26,12 @@ def command(arguments: str) -> list[str]:
 
 def run(words: list[str]) -> Cost:
     start = time.perf_counter()
-    process = subprocess.Popen(words, stdout=subprocess.DEVNULL)
+    # A child's peak memory starts at its parent's, so GNU time, which is small, stands between.
+    process = subprocess.Popen(["time", "-f", "%M", "-o", "peak", *words], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"failed: {shlex.join(words)}")
-    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, int(Path("peak").read_text()) / 1024)
 
 
 def desilt(arguments: str) -> Cost:

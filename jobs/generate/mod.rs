@@ -68,6 +68,7 @@ fn write(args: Args) -> io::Result<()> {
     if args.truth.as_ref().is_some_and(|truth| same_place(truth, &args.output)) {
         return Err(wrong_usage("the data and the truth would go to the same place; change -o or --truth"));
     }
+    args.truth.iter().chain([&args.output]).try_for_each(|path| check_name(path))?;
     if let Generator::Supermarket(settings) = &args.generator {
         settings.check()?;
     }
@@ -82,6 +83,16 @@ fn write(args: Args) -> io::Result<()> {
     }
     truth_file.map_or(Ok(()), |mut file| file.flush())?;
     out.flush()
+}
+
+/// Refuses a name that promises anything but plain CSV.
+fn check_name(path: &Path) -> io::Result<()> {
+    let extension = path.extension().unwrap_or_default();
+    if ["json", "jsonl", "ndjson", "tsv", "parquet", "gz", "zst"].iter().any(|other| extension.eq_ignore_ascii_case(other)) {
+        let advice = format!("desilt replay - --speed max -o {}", path.display());
+        return Err(wrong_usage(format!("generate writes plain CSV; to convert that, pipe it into `{advice}`")));
+    }
+    Ok(())
 }
 
 /// Opens an output. The generators write whole blocks, so it needs no buffer.

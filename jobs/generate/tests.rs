@@ -55,6 +55,15 @@ fn a_seed_always_gives_the_same_bytes() {
 }
 
 #[test]
+fn a_name_of_another_format_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["log.jsonl", "log.csv.GZ", "log.parquet"].map(|name| folder.path().join(name)) {
+        assert_eq!(write("machinery", &name, None).unwrap_err().kind(), ErrorKind::InvalidInput);
+        assert!(!name.exists());
+    }
+}
+
+#[test]
 fn another_seed_gives_other_data() {
     for flags in ["machinery --rows 20", "supermarket --items 5"] {
         assert_ne!(generate(flags)[0], generate(&format!("{flags} --seed 2"))[0]);

@@ -143,19 +143,19 @@ fn partitions_are_merged_by_time_and_a_silent_one_holds_no_window_open() {
     };
     produce(0, "0 2 2999");
     produce(1, "1 2 2999");
-    let job = |options: &str| {
+    let job = |options: &str, flags: &str| {
         let step = "window = { tumbling = \"1000s\", compute = { n = \"count()\" } }";
         scratch
             .write("job.toml", format!("[input]\nfrom = \"kafka://{address}/raw{options}\"\n[[step]]\n{step}\n"))
-            .live("run job.toml --strict --idle 200ms")
+            .live(&format!("run job.toml --strict {flags}"))
     };
     let counts =
         |ended: crate::support::Ended| Vec::from_iter(ended.json_lines().iter().map(|window| window["n"].clone()));
-    let all = job("");
+    let all = job("", "--idle 200ms");
     all.reach("rows_out", 3);
     assert_eq!(counts(all.stop()), [1000, 1000, 1000]);
     for start in ["latest".to_owned(), jiff::Timestamp::now().to_string()] {
-        let later = job(&format!("?start={start}"));
+        let later = job(&format!("?start={start}"), "");
         wait_until("it takes a new row", || {
             produce(2, "5000 5000");
             later.status()["counts"]["rows_in"].as_u64() > Some(0)

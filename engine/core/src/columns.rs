@@ -5,6 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::Timestamp;
+use crate::driver::prefetch;
 
 /// Many strings in one allocation.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -117,6 +118,8 @@ impl Columns {
     /// Copies of the rows at `indexes`, in that order.
     pub fn select(&self, indexes: &[u32]) -> Self {
         fn pick<T: Copy>(values: &[T], indexes: &[u32]) -> Vec<T> {
+            // Picks jump about, which hides from the processor that nearly every line is wanted.
+            prefetch(&values[..values.len().min(8 * indexes.len())]);
             indexes.iter().map(|&index| values[index as usize]).collect()
         }
         let numbers = |column: &NumberColumn| NumberColumn {
@@ -203,6 +206,18 @@ impl<'a> Rows<'a> {
     pub fn text(&self, column: usize, index: usize) -> &'a str {
         assert!(index < self.len(), "row {index} of {}", self.len());
         self.columns.texts[column].get(self.start + index)
+    }
+
+    /// Starts loading the first of these rows; the processor finds out by itself that more follow.
+    #[inline]
+    pub(crate) fn prefetch(&self) {
+        let Self { columns, start, end } = self.slice(0..self.len().min(64));
+        prefetch(&columns.rows[start..end]);
+        prefetch(&columns.times[start..end]);
+        for column in columns.numbers.iter().take(16) {
+            prefetch(&column.values[start..end]);
+            prefetch(&column.decimals[start..end]);
+        }
     }
 
     /// Some of these rows.

@@ -182,7 +182,6 @@ impl ShownTime {
         self.time
     }
 
-    /// The count of the style's unit.
     /// As an `f64` whose shortest spelling has just its digits, which holds for up to 15 of them.
     #[inline]
     fn short(self) -> Option<f64> {
@@ -191,6 +190,7 @@ impl ShownTime {
         (count.unsigned_abs() < 10_u64.pow(15)).then(|| count as f64 / 1000.0)
     }
 
+    /// The count of the style's unit.
     fn digits(self) -> String {
         let (size, unit, mut buffer) = (self.time.0.unsigned_abs(), nanos(self.style.unit()), itoa::Buffer::new());
         let mut text = String::with_capacity(24);

@@ -2,6 +2,8 @@
 //!
 //! Throughout, `covariances[k]` belongs to lag `k`, and `coefficients[k]` to lag `k + 1`.
 
+use fearless_simd::f64x4;
+use fearless_simd::prelude::*;
 use nalgebra::{DMatrix, DVector};
 use wide::f64x2;
 
@@ -17,33 +19,29 @@ pub(crate) fn autocovariances(values: &[f64], mean: f64, last_lag: usize) -> Vec
 
 /// The sums of products of deviations from `mean`, at lags 1 to `LAGS` (at least 2), in one pass.
 #[inline(always)]
-pub(crate) fn lagged_products<const LAGS: usize>(values: &[f64], mean: f64) -> [f64; LAGS] {
+pub(crate) fn lagged_products<const LAGS: usize, S: Simd>(simd: S, values: &[f64], mean: f64) -> [f64; LAGS] {
     // Zeros before the start add nothing, and make the length a multiple of four.
     let (head, fours) = values.as_rchunks::<4>();
     let head: [f64; 4] = std::array::from_fn(|i| (i + head.len()).checked_sub(4).map_or(0.0, |i| head[i] - mean));
-    let (mut previous, mut lagged, mut sums) = (f64x2::ZERO, [f64x2::ZERO; LAGS], [f64x2::ZERO; LAGS]);
-    let mut take = |pair: f64x2| {
-        lagged = std::array::from_fn(|k| match k {
-            0 => straddle(previous, pair),
-            1 => previous,
-            _ => lagged[k - 2],
-        });
-        sums = std::array::from_fn(|k| sums[k] + lagged[k] * pair);
-        previous = pair;
-    };
-    take(f64x2::from_array([head[0], head[1]]));
-    take(f64x2::from_array([head[2], head[3]]));
-    for &[a, b, c, d] in fours {
-        take(f64x2::from_array([a, b]) - f64x2::splat(mean));
-        take(f64x2::from_array([c, d]) - f64x2::splat(mean));
+    let zero = f64x4::splat(simd, 0.0);
+    let (mut previous, mut lagged, mut sums) = (zero, [zero; LAGS], [zero; LAGS]);
+    let (mut four, mut fours) = (f64x4::from_slice(simd, &head), fours.iter());
+    loop {
+        for k in (0..LAGS).rev() {
+            lagged[k] = match k {
+                0 => previous.slide::<3>(four),
+                1 => previous.slide::<2>(four),
+                2 => previous.slide::<1>(four),
+                3 => previous,
+                _ => lagged[k - 4],
+            };
+            sums[k] += lagged[k] * four;
+        }
+        let Some(next) = fours.next() else { break };
+        (previous, four) = (four, f64x4::from_slice(simd, next) - mean);
     }
-    sums.map(|sum| sum.to_array()[0] + sum.to_array()[1])
-}
-
-/// The middle two of four consecutive values.
-#[inline(always)]
-fn straddle(earlier: f64x2, later: f64x2) -> f64x2 {
-    f64x2::from_array([earlier.to_array()[1], later.to_array()[0]])
+    // The lanes are added in one order on every CPU.
+    std::array::from_fn(|k| (sums[k][0] + sums[k][2]) + (sums[k][1] + sums[k][3]))
 }
 
 /// The coefficients of the model of the given order, or `None` if the series has too little variation to fix them.
@@ -123,6 +121,7 @@ pub(crate) fn solve_order_four(variance: f64, lagged: &[f64; 4]) -> Option<Fit<4
 
 #[cfg(test)]
 mod tests {
+    use fearless_simd::{Level, dispatch};
     use proptest::prelude::*;
 
     use super::*;
@@ -135,7 +134,9 @@ mod tests {
             let mean = values.iter().sum::<f64>() / values.len() as f64;
             let covariances = autocovariances(&values, mean, 4);
             let exact = solve_yule_walker(&covariances, 4).unwrap();
-            let lagged = lagged_products::<4>(&values, mean).map(|sum| sum / values.len() as f64);
+            let [best, least] = [Level::new(), Level::baseline()].map(|level| dispatch!(level, simd => lagged_products::<4, _>(simd, &values, mean)));
+            prop_assert_eq!(best, least);
+            let lagged = best.map(|sum| sum / values.len() as f64);
             for fit in [levinson(covariances[0], &lagged, 4, |it| it), solve_order_four(covariances[0], &lagged).unwrap()] {
                 prop_assert!((DVector::from_row_slice(&fit.coefficients) - &exact).norm() < 1e-9);
                 prop_assert!((fit.noise - covariances[0] + exact.dot(&DVector::from_row_slice(&lagged))).abs() < 1e-9);

@@ -34,7 +34,8 @@ impl KeyClocks {
             }
         }
         runs.sort_by_key(|&(slot, _)| slot);
-        for (slot, rows) in runs {
+        for (place, &(slot, rows)) in runs.iter().enumerate() {
+            runs.get(place + 1).inspect(|(_, next)| next.prefetch());
             self.with_track(slot, keys, |track, out| track.take(rows, lateness, out));
         }
     }

@@ -138,6 +138,8 @@ impl<L: Logic> KeyedState<L> {
             self.slots[slot].age = 0;
             return slot;
         }
+        // That one is soon to be taken too.
+        self.free.iter().rev().nth(4).inspect(|&&slot| self.prefetch(slot));
         let slot = self.free.pop().unwrap_or_else(|| {
             self.slots.push(Slot::default());
             self.slots.len() - 1
@@ -150,6 +152,18 @@ impl<L: Logic> KeyedState<L> {
     #[inline]
     pub fn key(&self, slot: usize) -> &Key {
         self.slots[slot].key.as_ref().expect("only slots in use are handed out")
+    }
+
+    #[inline]
+    pub fn prefetch(&self, slot: usize) {
+        super::prefetch(&self.slots[slot]);
+    }
+
+    /// Starts loading the slot that is most likely this key's.
+    #[inline]
+    pub fn prefetch_key(&self, key: &str) {
+        let hash = self.hasher.hash_one(key);
+        self.by_key.find(hash, |&(other, _)| other == hash).inspect(|&&(_, slot)| self.prefetch(slot));
     }
 
     /// Frees a slot whose state and timers have been cleared.

@@ -8,6 +8,9 @@ use super::keyed_state::{KeyedState, OnRows};
 use super::{Batch, KEY_GROUPS, key_group};
 use crate::{BatchOperator, Rows, Timestamp};
 
+/// Memory is asked for so many keys before its use.
+const LOOK_AHEAD: usize = 6;
+
 /// Batches wait whole, each key's rows sorted by time, and the watermark takes a prefix of those: no row is copied.
 #[derive(Default)]
 pub(super) struct SharedClock {
@@ -46,7 +49,7 @@ impl Run {
     }
 
     /// Gives out each key's rows up to `watermark`.
-    fn take(&mut self, watermark: Timestamp, mut out: impl FnMut(&str, Range<usize>)) {
+    fn take<'a>(&'a mut self, watermark: Timestamp, mut out: impl FnMut(&'a str, Range<usize>)) {
         let mut due = if self.rest.is_none() { self.waiting() } else { Vec::new() };
         let (rest, Batch { keys, index: ends, columns }) = (self.rest.get_or_insert_default(), &self.batch);
         while rest.peek().is_some_and(|&Reverse((time, ..))| time <= watermark) {
@@ -74,20 +77,29 @@ impl SharedClock {
     /// while its state is in the cache.
     pub fn release<O: BatchOperator>(&mut self, watermark: Timestamp, keys: &mut KeyedState<OnRows<O>>) {
         // Parts stay in the order of their batches, which are then read from end to end. Each knows its key's next.
-        let mut parts = Vec::<Part>::new();
+        let mut due = Vec::new();
         for (number, run) in self.runs.iter_mut().enumerate() {
-            run.take(watermark, |key, rows| {
-                let (slot, place) = (keys.slot(key), parts.len());
-                self.last_parts.resize(self.last_parts.len().max(slot + 1), usize::MAX);
-                let earlier = parts
-                    .get_mut(std::mem::replace(&mut self.last_parts[slot], place))
-                    .filter(|part| part.slot == slot);
-                let is_first = earlier.map(|earlier| earlier.next = Some(place)).is_none();
-                parts.push(Part { slot, run: number, rows, is_first, next: None });
-            });
+            run.take(watermark, |key, rows| due.push((key, number, rows)));
+        }
+        let mut parts = Vec::<Part>::with_capacity(due.len());
+        for (place, (key, run, rows)) in due.iter().cloned().enumerate() {
+            due.get(place + LOOK_AHEAD).inspect(|(later, ..)| keys.prefetch_key(later));
+            let slot = keys.slot(key);
+            self.last_parts.resize(self.last_parts.len().max(slot + 1), usize::MAX);
+            let earlier =
+                parts.get_mut(std::mem::replace(&mut self.last_parts[slot], place)).filter(|part| part.slot == slot);
+            let is_first = earlier.map(|earlier| earlier.next = Some(place)).is_none();
+            parts.push(Part { slot, run, rows, is_first, next: None });
         }
         let mut own: Vec<(Timestamp, u64, Rows<'_>)> = Vec::new();
-        for first in parts.iter().filter(|part| part.is_first) {
+        for (place, first) in parts.iter().enumerate() {
+            if let Some(Part { slot, run, rows, .. }) = parts.get(place + LOOK_AHEAD) {
+                keys.prefetch(*slot);
+                self.runs[*run].batch.columns.slice(rows.clone()).prefetch();
+            }
+            if !first.is_first {
+                continue;
+            }
             for Part { run, rows, .. } in std::iter::successors(Some(first), |part| Some(&parts[part.next?])) {
                 let columns = &self.runs[*run].batch.columns;
                 own.extend(

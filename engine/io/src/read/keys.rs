@@ -11,14 +11,18 @@ pub(super) struct KeyCache {
     /// A cell's bytes and length, the chunk in which it was seen, and its key's number there.
     slots: Box<[(u128, u32, u32)]>,
     chunk: u32,
+    /// The cell of each of the chunk's keys, by its number, and the number of the last row's.
+    cells: Vec<u128>,
+    last: u32,
 }
 
 impl KeyCache {
     pub fn new() -> Self {
-        Self { slots: vec![(0, 0, 0); 1 << BITS].into(), chunk: 0 }
+        Self { slots: vec![(0, 0, 0); 1 << BITS].into(), chunk: 0, cells: Vec::new(), last: 0 }
     }
 
     pub fn begin_chunk(&mut self) {
+        self.cells.clear();
         self.chunk = self.chunk.checked_add(1).unwrap_or_else(|| {
             self.slots.fill((0, 0, 0));
             1
@@ -27,14 +31,24 @@ impl KeyCache {
 
     /// The number of a key of one cell. `intern` finds it the slow way.
     #[inline(always)]
-    pub fn of_cell(&mut self, text: &[u8], Span { start, end }: Span, intern: impl FnOnce() -> u32) -> u32 {
-        let Some(&last) = text[..end].last_chunk().filter(|_| end - start < 16) else { return intern() };
-        let word = u128::from_le_bytes(last) & !(u128::MAX >> (8 * (end - start))) | (end - start) as u128;
+    pub fn of_cell(&mut self, text: &[u8], cell: Span, intern: impl FnOnce() -> u32) -> u32 {
+        let Some(word) = cell.word(text) else { return intern() };
+        // Sensors mostly take turns, in the order in which they first came.
+        if self.cells.get(self.last as usize + 1) == Some(&word) {
+            self.last += 1;
+            return self.last;
+        }
         let folded = ((word >> 64) as u64).swap_bytes() ^ word as u64;
         let slot = &mut self.slots[(folded.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - BITS)) as usize];
         if (slot.0, slot.1) != (word, self.chunk) {
             *slot = (word, self.chunk, intern());
+            if slot.2 as usize >= self.cells.len() {
+                // No cell's word is all ones, so that stands for the keys that were found another way.
+                self.cells.resize(slot.2 as usize, u128::MAX);
+                self.cells.push(word);
+            }
         }
+        self.last = slot.2;
         slot.2
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use desilt_core::driver::{Columns, NumberColumn, Parsed, Reject, Text, Wanted};
 use desilt_core::{Error, ErrorKind, Result, Timestamp};
 use encoding_rs::UTF_8;
+use fearless_simd::{Level, dispatch};
 
 use super::keys::KeyCache;
 use crate::layout::decode;
@@ -69,17 +70,19 @@ impl Parser {
         if chunk.refusal.is_some() {
             return self.parse_with(chunk, |_| Ok(Ok(())));
         }
-        let (mut out, mut at) = (self.begin(), 0);
+        let (mut out, mut at, level) = (self.begin(), 0, Level::new());
         let mut splitter = self.syntax.split(&chunk.text);
         while at < chunk.text.len() {
-            let until = match self.grid.as_mut().map(|grid| (grid.fill(&chunk.text, at), grid)) {
-                Some((Ok(end), grid)) if self.reader.read_grid(chunk, grid, &mut out) => {
-                    at = end;
-                    continue;
-                }
-                Some((Ok(until) | Err(until), _)) => until,
-                None => chunk.text.len(),
-            };
+            let until =
+                match self.grid.as_mut().map(|grid| (dispatch!(level, simd => grid.fill(simd, &chunk.text, at)), grid))
+                {
+                    Some((Ok(end), grid)) if self.reader.read_grid(chunk, grid, &mut out) => {
+                        at = end;
+                        continue;
+                    }
+                    Some((Ok(until) | Err(until), _)) => until,
+                    None => chunk.text.len(),
+                };
             splitter.seek(at);
             self.reader.read_rows(chunk, &mut splitter, until, &mut out, |_| Ok(Ok(())))?;
             at = splitter.offset();
@@ -228,14 +231,21 @@ impl ColumnReader {
         parsed.columns.times.resize(known + grid.rows(), Timestamp::MIN);
         if let Some(&first) = layout.time.first() {
             let is_simple = layout.time.len() == 1 && layout.missing.tokens().is_empty();
+            let mut last = (None, Timestamp::MIN);
             for (row, (span, slot)) in grid.column(first).zip(&mut parsed.columns.times[known..]).enumerate() {
+                // Sensors on one clock repeat each other's time.
+                let word = span.word(text).filter(|_| is_simple);
+                if word.is_some() && word == last.0 {
+                    *slot = last.1;
+                    continue;
+                }
                 let quick = is_simple.then(|| times.read_quickly(text, span)).flatten();
                 let slow = || Cells { spans: grid.row(row, &mut spans), ..cells }.time(&layout.time, times).ok();
                 let Some(time) = quick.or_else(slow) else {
                     parsed.columns.times.truncate(known);
                     return false;
                 };
-                *slot = time;
+                (*slot, last) = (time, (word, time));
             }
         }
         parsed.columns.rows.extend((1..=grid.rows()).map(|row| (starts.len() + row) as u64));
@@ -294,13 +304,13 @@ fn read_numbers(table: Cells<'_>, grid: &Grid, column: usize, NumberColumn { val
     let usual = decimals.last().map_or(0, |&last| last.min(FixedPoint::MOST_DECIMALS));
     decimals.resize(known + grid.rows(), usual);
     let (fixed, decimals) = (FixedPoint::new(usual, mark), &mut decimals[known..]);
-    values.extend(grid.column(column).enumerate().map(|(row, span)| {
-        fixed.read(text, span).unwrap_or_else(|| {
-            let (value, found) = other_number(table, column, span).unwrap_or((f64::NAN, 0));
-            decimals[row] = found;
-            value
-        })
-    }));
+    values.extend(grid.column(column).map(|span| f64::from_bits(FixedPoint::word(text, span))));
+    if !dispatch!(Level::new(), _ => fixed.read_all(&mut values[known..])) {
+        let cells = values[known..].iter_mut().zip(&mut *decimals).zip(grid.column(column));
+        for ((value, decimals), span) in cells.filter(|((value, _), _)| value.is_nan()) {
+            (*value, *decimals) = other_number(table, column, span).unwrap_or((f64::NAN, 0));
+        }
+    }
     if !table.layout.missing.tokens().is_empty() {
         let markers =
             values[known..].iter_mut().zip(decimals).filter(|(value, _)| table.layout.missing.has_number(**value));

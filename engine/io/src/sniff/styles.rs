@@ -86,6 +86,10 @@ pub(crate) fn time_format(sample: &Sample, given: Option<&str>) -> Result<TimeGu
     };
     let [day_first, month_first] = [DateOrder::DayFirst, DateOrder::MonthFirst].map(TimeFormat::Calendar);
     let mut formats = given.clone().map_or_else(|| counts(&cells, &layout.numbers[column]), |given| vec![given]);
+    // Trying every spelling of a date on numbers would take longer than a small job.
+    if !cells.is_empty() && read(&formats[0])?.iter().all(Option::is_some) {
+        return Ok(TimeGuess::Sure(formats.swap_remove(0)));
+    }
     formats.extend([day_first.clone(), month_first.clone()].into_iter().filter(|_| given.is_none()));
     let readings = formats.iter().map(read).collect::<Result<Vec<_>>>()?;
     let readable = |index: usize| readings[index].iter().flatten().count();

@@ -1,6 +1,7 @@
 //! The usual case, found without a branch for each cell: lines that have no quotes and just the right count of cells.
 
-use wide::u8x16;
+use fearless_simd::prelude::*;
+use fearless_simd::u8x64;
 
 use super::Span;
 
@@ -27,20 +28,17 @@ impl Grid {
     }
 
     /// Takes the lines from `start` on, and gives where they end. If they are not plain, gives how far not to try again.
-    pub fn fill(&mut self, text: &[u8], start: usize) -> Result<usize, usize> {
+    #[inline(always)]
+    pub fn fill<S: Simd>(&mut self, simd: S, text: &[u8], start: usize) -> Result<usize, usize> {
         let limit = text.len().min(start + GRID_BYTES);
-        let (mut found, mut lines, mut quotes, mut returns) = (1, 0, u8x16::ZERO, 0);
+        let (mut found, mut lines, mut quotes, mut returns) = (1, 0, 0, 0);
         self.bounds[0] = start as u32;
         let blocks = text[start..limit].as_chunks::<64>().0;
         for (after, block) in (start as u32 + 1..).step_by(64).zip(blocks) {
-            let (mut bits, mut feeds, mut carriages) = (0, 0, 0);
-            for (index, &lane) in block.as_chunks::<16>().0.iter().enumerate() {
-                let is = |byte| u8x16::from_array(lane).simd_eq(u8x16::splat(byte));
-                bits |= u64::from((is(self.delimiter) | is(b'\n')).to_bitmask()) << (16 * index);
-                feeds |= u64::from(is(b'\n').to_bitmask()) << (16 * index);
-                carriages |= u64::from(is(b'\r').to_bitmask()) << (16 * index);
-                quotes |= is(b'"');
-            }
+            let block = u8x64::from_slice(simd, block);
+            let (feeds, carriages) = (block.simd_eq(b'\n').to_bitmask(), block.simd_eq(b'\r').to_bitmask());
+            let mut bits = block.simd_eq(self.delimiter).to_bitmask() | feeds;
+            quotes |= block.simd_eq(b'"').to_bitmask();
             lines += feeds.count_ones() as usize;
             if carriages != 0 {
                 returns += carriages.count_ones() as usize;
@@ -55,7 +53,7 @@ impl Grid {
             found += count;
         }
         (self.rows, self.returns) = (lines, usize::from(returns > 0));
-        if lines == 0 || quotes.any() || lines * self.columns >= found {
+        if lines == 0 || quotes != 0 || lines * self.columns >= found {
             return Err(limit);
         }
         // If each row ends in one of the line feeds, all its other bounds are delimiters.

@@ -60,6 +60,14 @@ pub(crate) struct Span {
 }
 
 impl Span {
+    /// A short cell's bytes and length as one number.
+    #[inline(always)]
+    pub(crate) fn word(self, text: &[u8]) -> Option<u128> {
+        let length = self.end - self.start;
+        let last = text[..self.end].last_chunk().filter(|_| length < 16)?;
+        Some(u128::from_le_bytes(*last) & !(u128::MAX >> (8 * length)) | length as u128)
+    }
+
     #[inline]
     pub fn range(self) -> Range<usize> {
         self.start..self.end

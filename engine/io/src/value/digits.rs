@@ -6,7 +6,7 @@ const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
 
 const POWERS_OF_TEN: [f64; 16] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
 
-/// ±`whole` / 10^`decimals`, where `whole` is below 2⁵³.
+/// ±`whole` / 10^`decimals`, where `whole` is below 2⁵².
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Digits {
     pub negative: bool,
@@ -46,7 +46,7 @@ impl Digits {
     /// The nearest `f64`: both operands are exact, and division rounds correctly.
     #[inline(always)]
     pub fn value(self) -> f64 {
-        let size = self.whole.cast_signed() as f64 / POWERS_OF_TEN[usize::from(self.decimals & 15)];
+        let size = as_float(self.whole) / POWERS_OF_TEN[usize::from(self.decimals & 15)];
         f64::from_bits(size.to_bits() | u64::from(self.negative) << 63)
     }
 }
@@ -77,16 +77,24 @@ fn join(digits: u64) -> u64 {
     fours.wrapping_mul(1 + (10_000 << 32)) >> 32
 }
 
-/// Reads numbers of up to eight digits and marks that have one count of decimals, as a column's mostly do. Where the
-/// mark lies is then known, and need not be searched for.
+/// A whole number below 2⁵² as an `f64`. A cast has no vector form before AVX-512, and its scalar one waits for whatever
+/// its register last held.
+#[inline(always)]
+fn as_float(whole: u64) -> f64 {
+    const UNITS: f64 = (1_u64 << 52) as f64;
+    f64::from_bits(UNITS.to_bits() | whole) - UNITS
+}
+
+/// Reads numbers of up to eight characters that have one count of decimals, as a column's mostly do. Where the mark lies
+/// is then known, so many are read at once.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct FixedPoint {
     /// The word of a cell that is all zeros, and what lifts any greater digit, or other mark, to its byte's top bit.
     zero: u64,
     lift: u64,
-    /// The bytes before the mark.
+    /// The bytes before the mark, and those that every number fills.
     before: u64,
-    shortest: usize,
+    needed: u64,
     scale: f64,
 }
 
@@ -99,25 +107,42 @@ impl FixedPoint {
             zero: (EACH_BYTE * 0x30) ^ (has_mark * u64::from(mark ^ 0x30)) << at,
             lift: EACH_BYTE * 0x76 + ((has_mark * 9) << at),
             before: has_mark * !(u64::MAX << at),
-            shortest: usize::from(decimals) + 1,
+            needed: u64::MAX << at,
             scale: POWERS_OF_TEN[usize::from(decimals)],
         }
     }
 
+    /// A cell's bytes, inverted, at the top of a word of zeros. It is 0 for a cell that does not fit.
     #[inline(always)]
-    pub fn read(&self, text: &[u8], cell: Span) -> Option<f64> {
-        let word = u64::from_le_bytes(*text.get(..cell.end)?.last_chunk()?);
-        let negative = *text.get(cell.start)? == b'-';
-        let length = cell.end.wrapping_sub(cell.start + usize::from(negative));
-        if !(self.shortest..=8).contains(&length) {
-            return None;
+    pub fn word(text: &[u8], cell: Span) -> u64 {
+        let length = cell.end.wrapping_sub(cell.start);
+        match text.get(cell.end.wrapping_sub(8)..cell.end).and_then(<[u8]>::first_chunk) {
+            Some(&bytes) if (1..=8).contains(&length) && bytes[8 - length] != 0xff => {
+                !u64::from_le_bytes(bytes) & (u64::MAX << (64 - 8 * length))
+            }
+            _ => 0,
         }
-        let digits = (word ^ self.zero) & (u64::MAX << (64 - 8 * length));
-        if (digits.wrapping_add(self.lift) | digits) & (EACH_BYTE * 0x80) != 0 {
-            return None;
+    }
+
+    /// Turns the bits of each [`word`](Self::word) into its number, or NaN. Returns whether all are numbers.
+    #[inline(always)]
+    pub fn read_all(&self, cells: &mut [f64]) -> bool {
+        let mut faults = 0;
+        for cell in cells {
+            let word = !cell.to_bits();
+            // Each byte from the cell's first on is all ones.
+            let filled = cell.to_bits() | cell.to_bits().wrapping_neg();
+            let filled = (filled >> 7 & EACH_BYTE) * 0xff;
+            let first = filled & !(filled << 8);
+            let negative = word & first == (EACH_BYTE * u64::from(b'-')) & first;
+            let filled = if negative { filled << 8 } else { filled };
+            let digits = (word ^ self.zero) & filled;
+            let fault = (digits.wrapping_add(self.lift) | digits) & (EACH_BYTE * 0x80) | self.needed & !filled;
+            let size = as_float(join(digits.wrapping_add((digits & self.before) * 255))) / self.scale;
+            *cell = if fault == 0 { f64::from_bits(size.to_bits() | u64::from(negative) << 63) } else { f64::NAN };
+            faults |= fault;
         }
-        let size = join(digits + (digits & self.before) * 255).cast_signed() as f64 / self.scale;
-        Some(f64::from_bits(size.to_bits() | u64::from(negative) << 63))
+        faults == 0
     }
 }
 
@@ -137,8 +162,10 @@ mod tests {
             let expected = cell.parse::<f64>().ok().filter(|_| cell.trim_start_matches('-').len() <= 15);
             prop_assert_eq!(read.map(|digits| digits.value().to_bits()), expected.map(f64::to_bits));
             for decimals in 0..=FixedPoint::MOST_DECIMALS {
-                let fixed = FixedPoint::new(decimals, b'.').read(text.as_bytes(), Span { start: 16, end: 16 + cell.len() });
-                let fits = |digits: &Digits| digits.decimals == decimals && cell.trim_start_matches('-').len() <= 8 && !cell.ends_with('.');
+                let mut cells = [f64::from_bits(FixedPoint::word(text.as_bytes(), Span { start: 16, end: 16 + cell.len() })); 19];
+                let is_read = fearless_simd::dispatch!(fearless_simd::Level::new(), _ => FixedPoint::new(decimals, b'.').read_all(&mut cells));
+                let fixed = is_read.then_some(cells[0]);
+                let fits = |digits: &Digits| digits.decimals == decimals && cell.len() <= 8 && !cell.ends_with('.');
                 prop_assert_eq!(fixed.map(f64::to_bits), read.filter(fits).map(|digits| digits.value().to_bits()));
             }
             if let Some(digits) = read {

@@ -15,6 +15,7 @@ use super::Anomaly;
 /// # Ok::<(), desilt_series::InvalidSetting>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Candidate {
     /// The root nearer to the bad value.
     pub value: f64,

@@ -11,6 +11,7 @@ mod repair;
 mod settings;
 mod window;
 
+use fearless_simd::{Level, Simd, dispatch};
 use serde::{Deserialize, Serialize};
 
 pub use self::candidate::Candidate;
@@ -117,7 +118,7 @@ impl SeriesMethod for Variance {
             }
         }
         if let Phase::Cleaning(stages) = &mut state.0 {
-            stages.clean(values, repairs);
+            dispatch!(Level::new(), simd => stages.clean(simd, values, repairs));
         }
     }
 
@@ -136,11 +137,12 @@ impl SeriesMethod for Variance {
 }
 
 impl Stages {
-    fn clean(&mut self, mut values: &[f64], repairs: &mut Vec<Repair>) {
+    #[inline(always)]
+    fn clean(&mut self, simd: impl Simd, mut values: &[f64], repairs: &mut Vec<Repair>) {
         while !values.is_empty() {
             values = self.window.admit(values);
             while let Some(anomaly) = self.next_anomaly(repairs) {
-                if self.ledger.run_is_full() { self.follow_change(anomaly.value) } else { self.replace(anomaly) }
+                if self.ledger.run_is_full() { self.follow_change(anomaly.value) } else { self.replace(simd, anomaly) }
             }
         }
     }
@@ -156,10 +158,10 @@ impl Stages {
     }
 
     #[inline(always)]
-    fn replace(&mut self, anomaly: Anomaly) {
+    fn replace(&mut self, simd: impl Simd, anomaly: Anomaly) {
         let corrections = self.ledger.corrections(self.window.history(), self.repair.order);
         let corrections = corrections.as_ref().map_or(&[][..], |corrections| corrections);
-        let value = self.repair.repair(self.window.values(), corrections, &Candidate::new(anomaly));
+        let value = self.repair.repair_by(simd, self.window.values(), corrections, &Candidate::new(anomaly));
         self.ledger.hold(anomaly.value);
         self.window.slide_with(value);
     }

@@ -1,5 +1,6 @@
 //! The third stage: improves a candidate by forecasts from an autoregressive model of its window.
 
+use fearless_simd::{Level, Simd, dispatch};
 use serde::{Deserialize, Serialize};
 
 use super::settings::{MAX_ORDER, check_order, check_tolerance};
@@ -39,8 +40,19 @@ impl IterativeRepair {
     /// `before` holds the repaired values that the bad one was judged against, oldest first. `corrections` tells what
     /// repair added to each of them, newest first; it may leave out the zeros at its end.
     pub fn repair(&self, before: &[f64], corrections: &[f64], candidate: &Candidate) -> f64 {
+        dispatch!(Level::new(), simd => self.repair_by(simd, before, corrections, candidate))
+    }
+
+    #[inline(always)]
+    pub(super) fn repair_by<S: Simd>(
+        &self,
+        simd: S,
+        before: &[f64],
+        corrections: &[f64],
+        candidate: &Candidate,
+    ) -> f64 {
         match self.order.min(before.len()) {
-            4 => self.iterate(4, before, corrections, candidate, |variance, lagged| {
+            4 => self.iterate(simd, 4, before, corrections, candidate, |variance, lagged| {
                 solve_order_four(variance, lagged).unwrap_or_else(|| recurse(variance, lagged, 4))
             }),
             order @ ..4 => self.iterate_by_recursion::<4>(order, before, corrections, candidate),
@@ -56,19 +68,21 @@ impl IterativeRepair {
         corrections: &[f64],
         candidate: &Candidate,
     ) -> f64 {
-        self.iterate::<N>(order, before, corrections, candidate, |variance, lagged| recurse(variance, lagged, order))
+        let solve = |variance, lagged: &[f64; N]| recurse(variance, lagged, order);
+        dispatch!(Level::new(), simd => self.iterate(simd, order, before, corrections, candidate, solve))
     }
 
     #[inline(always)]
     fn iterate<const N: usize>(
         &self,
+        simd: impl Simd,
         order: usize,
         before: &[f64],
         corrections: &[f64],
         candidate: &Candidate,
         solve: impl Fn(f64, &[f64; N]) -> Fit<N>,
     ) -> f64 {
-        let window = OpenWindow::<N>::new(before, &candidate.anomaly, order);
+        let window = OpenWindow::<N>::new(simd, before, &candidate.anomaly, order);
         let mut estimate = candidate.value;
         for _ in 0..MAX_ROUNDS {
             let ar = window.forecast(estimate, &solve);
@@ -143,11 +157,11 @@ struct Forecast<const N: usize> {
 
 impl<const N: usize> OpenWindow<N> {
     #[inline(always)]
-    fn new(before: &[f64], anomaly: &Anomaly, order: usize) -> Self {
+    fn new(simd: impl Simd, before: &[f64], anomaly: &Anomaly, order: usize) -> Self {
         let (mean, share) = (anomaly.before.mean, 1.0 / (before.len() + 1) as f64);
         let unit = larger(anomaly.reach_squared, f64::MIN_POSITIVE);
         let per_unit = 1.0 / unit;
-        let products = lagged_products::<N>(before, mean);
+        let products = lagged_products::<N, _>(simd, before, mean);
         let (mut recent, mut lagged) = ([0.0; N], [Quadratic::default(); N]);
         // The new value moves the mean. That cancels out, but for the values at both ends that a lag leaves unpaired.
         let mut unpaired = 0.0;

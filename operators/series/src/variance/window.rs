@@ -133,6 +133,8 @@ impl Window {
     #[inline(always)]
     pub fn admit<'a>(&mut self, values: &'a [f64]) -> &'a [f64] {
         let room = Self::room(self.len);
+        // Among many keys the window has left the cache, and its lines are best asked for all at once.
+        self.values.iter().step_by(8).take(32).for_each(|value| branches::prefetch_read_data::<f64, 0>(value));
         if self.end + values.len() > room {
             self.values.drain(..self.end.saturating_sub(self.len.max(LONGEST_RUN)));
             self.end = self.values.len();
