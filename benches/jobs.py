@@ -75,13 +75,13 @@ def rfid() -> None:
     query, site = f"--query {STORE}/queries.sase", f"--site {STORE}/site.toml"
     for false in (0, 0.01, 0.04):
         desilt(f"generate supermarket --items 8000 --false {false} -o reads.csv")
-        visits, detect = (
-            f"visits reads.csv {site} --lateness 2s -q -o out.csv",
-            f"detect out.csv --visits {site} {query} -q",
-        )
-        two = ["sh", "-c", f"{' '.join(command(visits))} && {' '.join(command(detect))}"]
-        one = command(f"detect reads.csv {site} {query} --lateness 2s -q")
-        show(f"{false:.0%} false reads", in_turn({"one pass": one, "visits, then detect": two}))
+        desilt(f"visits reads.csv {site} --lateness 2s -q -o visits.csv")
+        runs = {
+            "one pass": f"detect reads.csv {site} {query} --lateness 2s -q",
+            "visits": f"visits reads.csv {site} --lateness 2s -q -o out.csv",
+            "detect on those visits": f"detect visits.csv --visits {site} {query} -q",
+        }
+        show(f"{false:.0%} false reads", in_turn({name: command(run) for name, run in runs.items()}, 11))
     shelf = (f"{read / 100},SHELF_READING,T\n" for read in range(100_000))
     write("one.csv", ["time,RID,OID\n", *shelf, "1001,COUNTER_READING,T\n1002,EXIT_READING,T\n"])
     show("100,000 shelf reads", in_turn({"one tag": command(f"detect one.csv {query} -q --summary out.json")}))

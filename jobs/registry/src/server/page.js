@@ -57,8 +57,10 @@ async function showRing() {
 
 async function showRoute(key) {
   const { route, owner } = await get(`route/${key}`);
-  const places = route.map(({ position }) => point(turn(position), RADIUS - 22));
-  const bend = (from, to) => from.map((own, axis) => (own + to[axis]) / 2.6);
+  // The last hops are close together, so the earlier ones lie further in.
+  const step = Math.min(34, 130 / route.length);
+  const places = route.map(({ position }, index) => point(turn(position), RADIUS - 22 - step * (route.length - 1 - index)));
+  const bend = (from, to) => from.map((own, axis) => (own + to[axis]) / 2.1);
   const lines = places.slice(1).map((to, index) => make("path", { class: "hop", d: `M${places[index]} Q${bend(places[index], to)} ${to}` }));
   const marks = places.flatMap(([x, y], index) => [
     make("circle", { cx: x, cy: y, r: 10, fill: colour(route[index].node), stroke: "white" }),
