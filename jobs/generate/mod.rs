@@ -88,7 +88,10 @@ fn write(args: Args) -> io::Result<()> {
 /// Refuses a name that promises anything but plain CSV.
 fn check_name(path: &Path) -> io::Result<()> {
     let extension = path.extension().unwrap_or_default();
-    if ["json", "jsonl", "ndjson", "tsv", "parquet", "gz", "zst"].iter().any(|other| extension.eq_ignore_ascii_case(other)) {
+    if ["json", "jsonl", "ndjson", "tsv", "parquet", "gz", "zst"]
+        .iter()
+        .any(|other| extension.eq_ignore_ascii_case(other))
+    {
         let advice = format!("desilt replay - --speed max -o {}", path.display());
         return Err(wrong_usage(format!("generate writes plain CSV; to convert that, pipe it into `{advice}`")));
     }
