@@ -25,12 +25,23 @@ pub fn outside(path: &str) -> String {
     format!("{}/{path}", std::env::var("DESILT_DATA").expect("DESILT_DATA names the directory of outside data"))
 }
 
+/// Without the variables that cargo sets for a test: a build script that watches them would have everything rebuilt.
+fn cargo() -> Command {
+    let mut cargo = Command::new(env!("CARGO"));
+    for (name, _) in std::env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            cargo.env_remove(name);
+        }
+    }
+    cargo
+}
+
 pub fn example(name: &str) -> PathBuf {
     static BUILT: Once = Once::new();
     let directory = Path::new(DESILT).parent().unwrap();
     BUILT.call_once(|| {
         let profile = directory.file_name().unwrap().to_str().unwrap().replace("debug", "dev");
-        let mut build = Command::new(env!("CARGO"));
+        let mut build = cargo();
         build.args(["build", "--quiet", "--workspace", "--examples", "--profile", &profile]).current_dir(PROJECT);
         assert!(build.status().unwrap().success());
     });
