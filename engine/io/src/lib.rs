@@ -3,6 +3,8 @@
 //! An input is read as chunks of whole records. Any worker can parse a chunk, given the input's `Layout`, which is
 //! found once from its first rows. The hidden items are shared between desilt's own crates, and are not promised.
 
+#[doc(hidden)]
+pub mod durable;
 mod layout;
 mod live;
 mod options;
@@ -28,5 +30,5 @@ pub use syntax::{Dialect, MAX_COLUMNS, MAX_RECORD_BYTES};
 #[doc(hidden)]
 pub use write::{
     Destination, FileOutput, Flattener, HeldChunk, Opening, Output, Packing, Persist, REJECTS_HEADER, REPAIRS_HEADER,
-    Rejected, Rendered, Renderer, Reshaper, Splicer, Transcriber, sync_directory, write_row,
+    Rejected, Rendered, Renderer, Reshaper, Splicer, Transcriber, write_row,
 };

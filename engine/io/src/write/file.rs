@@ -10,7 +10,7 @@ use desilt_core::{Error, ErrorKind, Result};
 use super::destination::partial;
 use super::writer::Writer;
 use super::{Output, Persist};
-use crate::Destination;
+use crate::{Destination, durable};
 
 /// Writes `OUT.partial`, and renames it at the end. A live job's file, a device or a pipe is written directly.
 pub struct FileOutput {
@@ -117,7 +117,7 @@ impl Output for FileOutput {
         let file = file.try_clone().map_err(|cause| unwritable(&destination, &cause))?;
         self.kept = true;
         Ok(Box::new(move || {
-            let synced = file.sync_data().and_then(|()| path.parent().map_or(Ok(()), sync_directory));
+            let synced = file.sync_data().and_then(|()| path.parent().map_or(Ok(()), durable::sync_directory));
             synced.map_err(|cause| unwritable(&destination, &cause))
         }))
     }
@@ -178,11 +178,6 @@ fn open_locked(path: &Path, length: Option<u64>) -> io::Result<File> {
     let found = file.metadata()?.len();
     length.filter(|&length| length != found).into_iter().try_for_each(|length| file.set_len(length))?;
     Ok(file)
-}
-
-/// Makes the names in a directory survive a power cut.
-pub fn sync_directory(directory: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(directory)?.sync_all() } else { Ok(()) }
 }
 
 pub(super) fn unwritable(destination: &Destination, cause: &io::Error) -> Error {

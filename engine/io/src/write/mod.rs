@@ -16,7 +16,7 @@ mod writer;
 
 pub use csv_rows::write_row;
 pub use destination::Destination;
-pub use file::{FileOutput, sync_directory};
+pub use file::FileOutput;
 pub use flatten::Flattener;
 pub use output::{Opening, Output, Persist};
 pub use packing::Packing;

@@ -4,23 +4,27 @@
 //! the job sees it, and a resumed job takes the very same rows in the very same order: every record keeps its id.
 //!
 //! A directory holds `input`, which says what is read and how its first rows were, and segments named after their first
-//! load. Each file is [`MAGIC`], the format version, and frames: a length, a CRC-32, and a body.
+//! load.
 
 use std::fs::{self, File};
-use std::io::{self, BufReader, Read, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::path::PathBuf;
 
-use desilt_core::driver::{decode, encode};
 use desilt_core::{Error, ErrorKind, Result};
-use desilt_io::{Resumption, sync_directory};
-use serde::de::DeserializeOwned;
+use desilt_io::Resumption;
+use desilt_io::durable::{Frames, Framing, frame, numbered_files};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::Load;
-use super::store::{FORMAT_VERSION, numbered_files, unusable};
+use super::store::{FORMAT_VERSION, unusable};
 
-const MAGIC: &[u8; 16] = b"desilt   journal";
+const FILES: Framing = Framing {
+    magic: b"desilt   journal",
+    version: FORMAT_VERSION,
+    remedy: "to accept that rows are lost, name another directory",
+};
+const HEADER: &str = "input";
 const EXTENSION: &str = "loads";
 const SEGMENT_BYTES: u64 = 16 << 20;
 
@@ -41,9 +45,13 @@ pub(crate) struct Journal {
 impl Journal {
     /// Opens or makes the journal of the input of these names.
     pub fn open(directory: PathBuf, names: &[String], identity: u64) -> Result<(Self, Resumption)> {
-        let (failed, path) = (|cause| unusable(&directory, &cause), directory.join("input"));
+        let (failed, path) = (|cause| unusable(&directory, &cause), directory.join(HEADER));
         fs::create_dir_all(&directory).map_err(failed)?;
-        let stored = path.exists().then(|| Frames::open(&path)?.next()?.ok_or_else(|| damaged(&path))).transpose()?;
+        let stored = path.exists().then(|| {
+            let mut frames = FILES.open(&path, false)?;
+            frames.read()?.ok_or_else(|| frames.damage())
+        });
+        let stored = stored.transpose().map_err(failed)?;
         let header = stored.unwrap_or(Header { names: names.to_vec(), identity, first_rows: None });
         if header.names != names {
             let (theirs, ours) = (header.names.join(", "), names.join(", "));
@@ -54,8 +62,8 @@ impl Journal {
         }
         let (mut last, mut segments) = (None::<Load>, numbered_files(&directory, EXTENSION).map_err(failed)?);
         while let Some((_, path)) = segments.pop().filter(|_| last.is_none()) {
-            let mut frames = Frames::open(&path)?;
-            while let Some(load) = frames.next()? {
+            let mut frames = FILES.open(&path, true).map_err(failed)?;
+            while let Some(load) = frames.read().map_err(failed)? {
                 last = Some(load);
             }
         }
@@ -72,123 +80,69 @@ impl Journal {
     }
 
     fn store_header(&self) -> Result<()> {
-        self.create(&self.directory.join("input"), &frame(&self.header)?)
+        FILES
+            .create(&self.directory, HEADER, [&self.header])
             .map(drop)
             .map_err(|cause| unusable(&self.directory, &cause))
     }
 
-    /// Makes a file that is whole, or not there.
-    fn create(&self, path: &Path, content: &[u8]) -> io::Result<File> {
-        let temporary = self.directory.join("next.partial");
-        let mut file = File::create(&temporary)?;
-        file.write_all(&[&MAGIC[..], &FORMAT_VERSION.to_le_bytes(), content].concat())?;
-        file.sync_data()?;
-        fs::rename(&temporary, path)?;
-        sync_directory(&self.directory).map(|()| file)
-    }
-
     /// The loads after the first so many.
-    pub fn replay(&self, taken: u64) -> Result<impl FnMut() -> Result<Option<Load>> + use<>> {
-        let mut segments =
-            numbered_files(&self.directory, EXTENSION).map_err(|cause| unusable(&self.directory, &cause))?;
+    pub fn replay(&self, mut taken: u64) -> Result<impl FnMut() -> Result<Option<Load>> + use<>> {
+        let directory = self.directory.clone();
+        let mut segments = numbered_files(&directory, EXTENSION).map_err(|cause| unusable(&directory, &cause))?;
         if segments.first().map_or(taken > 0, |&(first, _)| first > taken + 1) {
-            return Err(damaged(&self.directory));
+            return Err(unusable(&directory, &missing()));
         }
         segments.drain(..segments.partition_point(|&(first, _)| first <= taken + 1).saturating_sub(1));
-        let (mut paths, mut frames, mut taken) = (segments.into_iter(), None::<Frames>, taken);
-        Ok(move || {
+        let (mut paths, mut frames) = (segments.into_iter(), None::<Frames>);
+        let mut next = move || {
             loop {
-                match frames.as_mut().map(Frames::next::<Load>).transpose()?.flatten() {
+                match frames.as_mut().map(Frames::read::<Load>).transpose()?.flatten() {
                     Some(load) if load.bookmark.loads <= taken => {}
-                    Some(load) if load.bookmark.loads > std::mem::replace(&mut taken, load.bookmark.loads) + 1 => {
-                        return Err(damaged(frames.as_ref().map_or(Path::new(""), |frames| &frames.path)));
+                    Some(load) if load.bookmark.loads > taken + 1 => return Err(missing()),
+                    Some(load) => {
+                        taken += 1;
+                        return Ok(Some(load));
                     }
-                    Some(load) => return Ok(Some(load)),
                     None => {
                         let Some((_, path)) = paths.next() else { return Ok(None) };
-                        frames = Some(Frames::open(&path)?);
+                        frames = Some(FILES.open(&path, true)?);
                     }
                 }
             }
-        })
+        };
+        Ok(move || next().map_err(|cause| unusable(&directory, &cause)))
     }
 
     /// Stores a load, and drops the segments that hold none after the first `needless` ones.
     pub fn append(&mut self, load: &Load, needless: u64) -> Result<()> {
-        let frame = frame(load)?;
         let stored = match self.segment.as_mut().filter(|(_, length)| *length < SEGMENT_BYTES) {
-            Some((file, length)) => {
+            Some((file, length)) => frame(load).and_then(|frame| {
                 *length += frame.len() as u64;
                 file.write_all(&frame).and_then(|()| file.sync_data())
-            }
-            None => self.roll(load.bookmark.loads, &frame, needless),
+            }),
+            None => self.roll(load, needless),
         };
         stored.map_err(|cause| unusable(&self.directory, &cause))
     }
 
-    fn roll(&mut self, first: u64, frame: &[u8], needless: u64) -> io::Result<()> {
-        self.segment =
-            Some((self.create(&self.directory.join(format!("{first:015}.{EXTENSION}")), frame)?, frame.len() as u64));
+    fn roll(&mut self, first: &Load, needless: u64) -> io::Result<()> {
+        let file = FILES.create(&self.directory, &format!("{:015}.{EXTENSION}", first.bookmark.loads), [first])?;
+        let length = file.metadata()?.len();
+        self.segment = Some((file, length));
         let segments = numbered_files(&self.directory, EXTENSION)?;
         segments.windows(2).filter(|pair| pair[1].0 <= needless + 1).try_for_each(|pair| fs::remove_file(&pair[0].1))
     }
 }
 
-fn frame(value: &impl Serialize) -> Result<Vec<u8>> {
-    let body = encode(value)?;
-    Ok([&(body.len() as u32).to_le_bytes()[..], &crc32fast::hash(&body).to_le_bytes(), &body].concat())
-}
-
-fn damaged(path: &Path) -> Error {
-    let message =
-        format!("{} is damaged, so rows would be lost; to accept that, name another directory", path.display());
-    Error::new(ErrorKind::Checkpoint, message)
-}
-
-struct Frames {
-    path: PathBuf,
-    file: BufReader<File>,
-}
-
-impl Frames {
-    fn open(path: &Path) -> Result<Self> {
-        let mut frames = Self {
-            path: path.to_owned(),
-            file: BufReader::new(File::open(path).map_err(|cause| unusable(path, &cause))?),
-        };
-        match frames.take(MAGIC.len() as u64 + 4)?.strip_prefix(MAGIC) {
-            Some(version) if version == FORMAT_VERSION.to_le_bytes() => Ok(frames),
-            Some(_) => Err(Error::new(ErrorKind::Checkpoint, format!("{} needs a newer desilt", path.display()))),
-            None => Err(damaged(path)),
-        }
-    }
-
-    fn take(&mut self, length: u64) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.file
-            .by_ref()
-            .take(length)
-            .read_to_end(&mut bytes)
-            .map(|_| bytes)
-            .map_err(|cause| unusable(&self.path, &cause))
-    }
-
-    /// A crash may have torn the last frame, which the job then never saw.
-    fn next<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
-        let head = self.take(8)?;
-        let Some([length, checksum]) = head.as_chunks().0.as_array().map(|words| words.map(u32::from_le_bytes)) else {
-            return Ok(None);
-        };
-        let body = self.take(length.into())?;
-        if !body.is_empty() && crc32fast::hash(&body) == checksum {
-            return decode(&body).map(Some);
-        }
-        if self.take(u64::MAX)?.iter().all(|&byte| byte == 0) { Ok(None) } else { Err(damaged(&self.path)) }
-    }
+fn missing() -> io::Error {
+    io::Error::other(format!("a part of its journal is missing; {}", FILES.remedy))
 }
 
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
+
     use super::*;
     use crate::checkpoint::Bookmark;
 
@@ -220,9 +174,21 @@ mod tests {
         assert_eq!(position, Some(vec![2]));
         append(&mut journal, 3, 0);
         assert_eq!(replayed(&journal, 1).unwrap(), [2, 3]);
-        bytes[29] ^= 1;
+        bytes[33] ^= 1;
         fs::write(&first, &bytes).unwrap();
         assert!(replayed(&journal, 1).is_err());
+    }
+
+    #[test]
+    fn a_damaged_length_in_the_last_segment_is_not_taken_for_a_torn_end() {
+        let directory = tempfile::tempdir().unwrap();
+        let (mut journal, _) = open(directory.path());
+        (1..=3).for_each(|loads| append(&mut journal, loads, 0));
+        let path = directory.path().join("000000000000001.loads");
+        let mut bytes = fs::read(&path).unwrap();
+        bytes[23] ^= 1;
+        fs::write(&path, bytes).unwrap();
+        assert!(replayed(&journal, 0).unwrap_err().to_string().contains("is damaged at byte 20"));
     }
 
     #[test]

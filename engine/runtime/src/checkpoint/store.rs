@@ -1,14 +1,12 @@
 //! A directory of checkpoints, each one file: [`MAGIC`], the format version, a CRC-32 of the rest, and the rest.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::thread;
-use std::time::{Duration, Instant};
 
 use desilt_core::driver::{decode, encode};
 use desilt_core::{Error, ErrorKind, Result};
-use desilt_io::sync_directory;
+use desilt_io::durable::{lock_directory, numbered_files, sync_directory};
 
 use super::Checkpoint;
 use crate::logs::warn;
@@ -18,9 +16,6 @@ pub(super) const FORMAT_VERSION: u32 = 1;
 
 /// The newest, and one to fall back to.
 pub(crate) const KEPT: usize = 2;
-
-/// The processes of a job that was just killed may hold the lock a moment longer.
-const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 
 const EXTENSION: &str = "checkpoint";
 
@@ -42,24 +37,13 @@ const STEPS: [Step; 7] =
 
 pub(crate) struct Store {
     directory: PathBuf,
-    /// The system lets it go when the process dies.
     _lock: File,
 }
 
 impl Store {
     pub fn open(directory: &Path) -> Result<Self> {
-        let failed = |cause: io::Error| unusable(directory, &cause);
-        fs::create_dir_all(directory).map_err(failed)?;
-        let lock = File::options().append(true).create(true).open(directory.join("lock")).map_err(failed)?;
-        let start = Instant::now();
-        loop {
-            match lock.try_lock() {
-                Ok(()) => return Ok(Self { directory: directory.to_owned(), _lock: lock }),
-                Err(TryLockError::Error(cause)) => return Err(failed(cause)),
-                Err(TryLockError::WouldBlock) if start.elapsed() < LOCK_PATIENCE => thread::sleep(LOCK_PATIENCE / 100),
-                Err(TryLockError::WouldBlock) => return Err(failed(io::Error::other("another run has it locked"))),
-            }
-        }
+        let lock = lock_directory(directory, "run").map_err(|cause| unusable(directory, &cause))?;
+        Ok(Self { directory: directory.to_owned(), _lock: lock })
     }
 
     /// The store of `--checkpoint`, which is opened when it is first needed.
@@ -119,17 +103,6 @@ impl Store {
     fn files(&self) -> io::Result<Vec<(u64, PathBuf)>> {
         numbered_files(&self.directory, EXTENSION)
     }
-}
-
-/// The files of one kind with their numbers, oldest first.
-pub(super) fn numbered_files(directory: &Path, extension: &str) -> io::Result<Vec<(u64, PathBuf)>> {
-    let numbered = |path: PathBuf| {
-        let number = path.file_stem()?.to_str()?.parse().ok()?;
-        (path.extension()? == extension).then_some((number, path))
-    };
-    let mut files: Vec<_> = fs::read_dir(directory)?.flatten().filter_map(|entry| numbered(entry.path())).collect();
-    files.sort();
-    Ok(files)
 }
 
 /// The checksum covers the version too, so that damage to that is not taken for a newer format.

@@ -3,19 +3,16 @@
 //! `N.snapshot` stands for all logs up to `N.log`. Each file is synced before it gets its name, so a crash at any step
 //! of a compaction leaves either the old files or the new, and perhaps both.
 
-mod frames;
-
 use std::collections::HashMap;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
 
 use desilt_chord::{Id, NodeId, Record, Revision, Table};
 use desilt_core::{Error, ErrorKind, Result};
-use desilt_io::sync_directory;
+use desilt_io::durable::{Framing, frame, lock_directory, numbered_files};
 use foldhash::fast::RandomState;
 use serde::{Deserialize, Serialize};
 
@@ -23,8 +20,8 @@ use serde::{Deserialize, Serialize};
 const LEAST_COMPACTED_BYTES: u64 = 4 << 20;
 const RECORDS_IN_A_FRAME: usize = 10_000;
 
-/// The processes of a registry that was just killed may hold the lock a moment longer.
-const LOCK_PATIENCE: Duration = Duration::from_secs(2);
+/// Each frame holds some entries.
+const FILES: Framing = Framing { magic: b"desilt  registry", version: 1, remedy: "restore it from a copy" };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Entry {
@@ -71,7 +68,6 @@ pub(crate) struct Journal {
     snapshot_bytes: u64,
     /// Gives the size of the new snapshot.
     compaction: Option<JoinHandle<io::Result<u64>>>,
-    /// The system lets it go when the process dies.
     _lock: File,
 }
 
@@ -81,18 +77,10 @@ impl Journal {
     }
 
     fn try_open(directory: &Path) -> io::Result<(Self, Stored)> {
-        fs::create_dir_all(directory)?;
-        let (lock, start) = (File::options().append(true).create(true).open(directory.join("lock"))?, Instant::now());
-        while let Err(refusal) = lock.try_lock() {
-            match refusal {
-                TryLockError::WouldBlock if start.elapsed() < LOCK_PATIENCE => thread::sleep(LOCK_PATIENCE / 100),
-                TryLockError::WouldBlock => return Err(io::Error::other("another registry has it locked")),
-                TryLockError::Error(cause) => return Err(cause),
-            }
-        }
-        let (snapshot, logs) = (numbers(directory, "snapshot")?.pop(), numbers(directory, "log")?);
-        let number = logs.last().copied().or(snapshot.map(|snapshot| snapshot + 1)).unwrap_or(1);
-        if logs.is_empty() && snapshot.is_none() {
+        let lock = lock_directory(directory, "registry")?;
+        let (snapshot, log) = (newest(directory, "snapshot")?, newest(directory, "log")?);
+        let number = log.or(snapshot.map(|snapshot| snapshot + 1)).unwrap_or(1);
+        if log.is_none() && snapshot.is_none() {
             create(directory, number, "log", [])?;
         }
         let (stored, log_bytes) = load(directory, number, true)?;
@@ -117,7 +105,7 @@ impl Journal {
     /// Returns once they would survive a power cut.
     pub fn append(&mut self, entries: &[Entry]) -> Result<()> {
         let append = |journal: &mut Self| {
-            let frame = frames::frame(entries)?;
+            let frame = frame(entries)?;
             journal.log.write_all(&frame)?;
             journal.log.sync_data()?;
             journal.log_bytes += frame.len() as u64;
@@ -145,7 +133,7 @@ impl Journal {
 
 /// Reads the newest snapshot and the logs up to `last`. Also gives the length of that one's whole frames.
 fn load(directory: &Path, last: u64, may_be_torn: bool) -> io::Result<(Stored, u64)> {
-    let (mut stored, snapshot) = (Stored::default(), numbers(directory, "snapshot")?.pop());
+    let (mut stored, snapshot) = (Stored::default(), newest(directory, "snapshot")?);
     let logs = (snapshot.unwrap_or(0) + 1..=last).map(|number| (number, "log"));
     let mut length = 0;
     for (number, kind) in snapshot.map(|number| (number, "snapshot")).into_iter().chain(logs) {
@@ -153,7 +141,11 @@ fn load(directory: &Path, last: u64, may_be_torn: bool) -> io::Result<(Stored, u
         if !file.exists() {
             return Err(io::Error::other(format!("{} is missing", file.display())));
         }
-        length = frames::read(&file, may_be_torn && (number, kind) == (last, "log"), |entry| stored.take(entry))?;
+        let mut frames = FILES.open(&file, may_be_torn && (number, kind) == (last, "log"))?;
+        while let Some(entries) = frames.read::<Vec<Entry>>()? {
+            entries.into_iter().for_each(|entry| stored.take(entry));
+        }
+        length = frames.whole_bytes();
     }
     Ok((stored, length))
 }
@@ -168,36 +160,27 @@ fn compact(directory: &Path, last: u64) -> io::Result<u64> {
     });
     let size = create(directory, last, "snapshot", [head].into_iter().chain(frames))?;
     for (kind, below) in [("log", last + 1), ("snapshot", last)] {
-        numbers(directory, kind)?
-            .into_iter()
-            .filter(|&old| old < below)
-            .try_for_each(|old| fs::remove_file(path(directory, old, kind)))?;
+        let files = numbered_files(directory, kind)?;
+        files.iter().filter(|(old, _)| *old < below).try_for_each(|(_, path)| fs::remove_file(path))?;
     }
     Ok(size)
 }
 
 /// Writes a whole file, and returns its size.
 fn create(directory: &Path, number: u64, kind: &str, frames: impl IntoIterator<Item = Vec<Entry>>) -> io::Result<u64> {
-    let temporary = directory.join(format!("{kind}.partial"));
-    let mut file = File::create(&temporary)?;
-    file.write_all(&frames::header())?;
-    frames.into_iter().try_for_each(|entries| file.write_all(&frames::frame(&entries)?))?;
-    file.sync_data()?;
-    fs::rename(temporary, path(directory, number, kind))?;
-    sync_directory(directory)?;
-    Ok(file.metadata()?.len())
+    Ok(FILES.create(directory, &name(number, kind), frames)?.metadata()?.len())
+}
+
+fn name(number: u64, kind: &str) -> String {
+    format!("{number:010}.{kind}")
 }
 
 fn path(directory: &Path, number: u64, kind: &str) -> PathBuf {
-    directory.join(format!("{number:010}.{kind}"))
+    directory.join(name(number, kind))
 }
 
-/// The numbers of the files of one kind, in order.
-fn numbers(directory: &Path, kind: &str) -> io::Result<Vec<u64>> {
-    let number = |entry: fs::DirEntry| entry.file_name().to_str()?.strip_suffix(kind)?.strip_suffix('.')?.parse().ok();
-    let mut numbers: Vec<u64> = fs::read_dir(directory)?.flatten().filter_map(number).collect();
-    numbers.sort_unstable();
-    Ok(numbers)
+fn newest(directory: &Path, kind: &str) -> io::Result<Option<u64>> {
+    Ok(numbered_files(directory, kind)?.pop().map(|(number, _)| number))
 }
 
 fn unusable(directory: &Path, cause: &io::Error) -> Error {
