@@ -169,6 +169,35 @@ fn partitions_are_merged_by_time_and_a_silent_one_holds_no_window_open() {
 
 #[test]
 #[ignore = "needs tansu and kcat"]
+fn a_new_partition_is_read_from_its_start() {
+    // Tansu cannot add a partition, so a broker whose topic has three takes the place of one whose topic has one.
+    let ([narrow, wide], address) = ([Scratch::new(), Scratch::new()], free_address());
+    let broker = tansu(&wide, &address, "");
+    create(&wide, &address, "raw");
+    let produce = |partition, times| {
+        wide.shell(&format!("seq -f '{{\"time\":%g}}' {times} | kcat -P -b {address} -t raw -p {partition}"))
+            .succeeded()
+    };
+    produce(0, "1 2");
+    produce(2, "3 5");
+    broker.kill();
+    let broker = tansu(&narrow, &address, "");
+    narrow.shell(&format!("tansu topic create --broker tcp://{address} --partitions 1 raw")).succeeded();
+    produce(0, "1 2");
+    let job = narrow.start(&format!("replay kafka://{address}/raw"));
+    wait_until("it has read the first partition", || job.stdout().lines().count() == 2);
+    broker.kill();
+    let _broker = tansu(&wide, &address, "");
+    wait_until("it has read the new one", || job.stdout().lines().count() == 5);
+    job.signal("TERM");
+    assert_eq!(
+        Vec::from_iter(job.wait().succeeded().json_lines().iter().map(|row| row["time"].clone())),
+        [1, 2, 3, 4, 5]
+    );
+}
+
+#[test]
+#[ignore = "needs tansu and kcat"]
 fn a_missing_topic_a_lost_offset_and_a_wrong_password_are_named() {
     let (scratch, address) = (Scratch::with_log(300), free_address());
     let broker = tansu(&scratch, &address, "");
