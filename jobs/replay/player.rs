@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::Duration;
 
-use desilt_core::driver::Wanted;
 use desilt_core::{Result, Timestamp};
 use desilt_io::{Chunk, Destination, Layout, Opening, Output, ParsedChunk, Parser, Rendered, Renderer, Reshaper};
 use desilt_runtime::STOP;
@@ -65,9 +64,7 @@ impl Player {
         let (renderer, mut output) =
             (Renderer::new(Arc::clone(&layout), destination, true), opening.open(destination, None)?);
         output.begin(renderer.packing().pack(renderer.head())?)?;
-        let mut keyless = Layout::clone(&layout);
-        keyless.key.clear();
-        let (parser, pace) = (Parser::new(keyless.into(), Wanted::default())?, Pace::new(speed));
+        let (parser, pace) = (Parser::of_times(&layout)?, Pace::new(speed));
         Ok(Self {
             layout,
             parser,

@@ -14,7 +14,7 @@ use rumqttc::{TlsConfiguration, Transport};
 use serde_json::{Map, Value};
 use tokio::runtime::Runtime;
 
-use crate::outage::{Outage, Trouble};
+use crate::outage::{Outage, Trouble, in_time, lasting};
 use crate::{ID_NAME, runtime, tls};
 
 /// The most messages that are sent and not yet acknowledged. A job that is behind leaves the rest with the broker.
@@ -25,8 +25,6 @@ const SESSION: [u32; 2] = [10 * 60, 7 * 24 * 60 * 60];
 
 /// A broker drops a message that is longer than its client allows, and says nothing. So the protocol's limit is allowed.
 const LONGEST_PACKET: u32 = 256 << 20;
-
-const PATIENCE: Duration = Duration::from_secs(30);
 
 fn options(address: &Address, client: String) -> Result<MqttOptions> {
     address.check_options(&tls::OPTIONS)?;
@@ -42,10 +40,6 @@ fn options(address: &Address, client: String) -> Result<MqttOptions> {
         options.set_transport(Transport::Tls(TlsConfiguration::Rustls(config)));
     }
     Ok(options)
-}
-
-fn lasting(message: impl Into<String>) -> Trouble {
-    Trouble::Lasting(Error::input(message))
 }
 
 fn judge(error: ConnectionError) -> Trouble {
@@ -207,10 +201,7 @@ impl Sink for Publisher {
                         queued.map_err(|cause| Trouble::Passing(cause.to_string()))?;
                         sent += 1;
                     }
-                    let event = tokio::time::timeout(PATIENCE, events.poll()).await;
-                    if let Event::Incoming(Packet::PubAck(answer)) =
-                        event.map_err(|_| Trouble::Passing("it does not answer".into()))?.map_err(judge)?
-                    {
+                    if let Event::Incoming(Packet::PubAck(answer)) = in_time(events.poll()).await?.map_err(judge)? {
                         match answer.reason {
                             PubAckReason::Success | PubAckReason::NoMatchingSubscribers => acknowledged += 1,
                             PubAckReason::QuotaExceeded => return Err(Trouble::Passing("its queue is full".into())),

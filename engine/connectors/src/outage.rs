@@ -20,6 +20,18 @@ pub(crate) enum Trouble {
     Lasting(Error),
 }
 
+#[cfg(any(feature = "kafka", feature = "mqtt"))]
+pub(crate) fn lasting(message: impl Into<String>) -> Trouble {
+    Trouble::Lasting(Error::input(message))
+}
+
+/// Waits for a broker's answer. Its client has no timeout of its own.
+#[cfg(any(feature = "kafka", feature = "mqtt"))]
+pub(crate) async fn in_time<T>(request: impl Future<Output = T>) -> Result<T, Trouble> {
+    const PATIENCE: Duration = Duration::from_secs(30);
+    tokio::time::timeout(PATIENCE, request).await.map_err(|_| Trouble::Passing("it does not answer".into()))
+}
+
 impl From<std::io::Error> for Trouble {
     fn from(cause: std::io::Error) -> Self {
         Self::Passing(cause.to_string())

@@ -123,7 +123,7 @@ impl<O: BatchOperator> BatchHarness<O> {
             let late = chunk.drop_late(&mut self.greatest, self.lateness).rejects;
             self.driver.effects().rejects.extend(late);
         }
-        let lateness = Lateness { allowed: self.lateness, given: self.lateness, live: false };
+        let lateness = self.lateness_of_a_file();
         self.driver.push(chunk.into_batches(1, self.wanted.clock_per_key), lateness);
         self.driver.advance(Mark { time: self.greatest - self.lateness, row: self.rows + 1 }, lateness).map(drop)
     }
@@ -131,7 +131,11 @@ impl<O: BatchOperator> BatchHarness<O> {
     /// Takes a step, and ends the input.
     pub fn finish(&mut self) -> Result<()> {
         self.step()?;
-        self.driver.finish(self.greatest, Lateness { allowed: self.lateness, given: self.lateness, live: false })
+        self.driver.finish(self.greatest, self.lateness_of_a_file())
+    }
+
+    fn lateness_of_a_file(&self) -> Lateness {
+        Lateness { allowed: self.lateness, given: self.lateness, live: false }
     }
 
     /// Stores all state and reads it back, as a checkpoint and a resume would.

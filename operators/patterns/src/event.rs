@@ -120,15 +120,16 @@ impl Columns {
 
     /// The label is text column 0.
     pub(crate) fn needs(&self) -> Needs {
-        let needs = self.label.map_or_else(|| Needs::new().input_name(), |label| Needs::new().text(label));
+        self.with_cells(self.label.map_or_else(|| Needs::new().input_name(), |label| Needs::new().text(label)))
+    }
+
+    fn with_cells(&self, needs: Needs) -> Needs {
         self.cells.iter().fold(needs, |needs, &column| needs.number(column).text_unless_missing(column))
     }
 
     /// The label is its place among `types`, in the last number column, and there is no text column for it.
     pub(crate) fn needs_with_types<'a>(&self, types: impl IntoIterator<Item = &'a str>) -> Needs {
-        let needs =
-            self.cells.iter().fold(Needs::new(), |needs, &column| needs.number(column).text_unless_missing(column));
-        needs.word(self.label.expect("a row's type is in a column"), types)
+        self.with_cells(Needs::new()).word(self.label.expect("a row's type is in a column"), types)
     }
 
     /// How many text columns it needs.

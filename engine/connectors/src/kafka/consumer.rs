@@ -12,7 +12,7 @@ use rskafka::record::RecordAndOffset;
 use tokio::runtime::Runtime;
 
 use super::{Topic, wait};
-use crate::outage::{Outage, Trouble};
+use crate::outage::{Outage, Trouble, lasting};
 use crate::{ID_NAME, runtime};
 
 pub(super) const EXPIRED: &str = "the broker no longer has the offset at which the job goes on, so rows would be skipped; to \
@@ -123,9 +123,7 @@ impl Reader {
         let (first, end) = (at(OffsetAt::Earliest)?, at(OffsetAt::Latest)?);
         match self.offset {
             Some(offset) if (first..=end).contains(&offset) => Ok(offset),
-            Some(offset) => Err(Trouble::Lasting(Error::input(format!(
-                "{EXPIRED} (it is at {offset}, and the broker has {first} to {end})"
-            )))),
+            Some(offset) => Err(lasting(format!("{EXPIRED} (it is at {offset}, and the broker has {first} to {end})"))),
             // No record is as late as the time.
             None => at(self.start).map(|offset| if offset < 0 { end } else { offset }),
         }

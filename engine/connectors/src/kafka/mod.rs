@@ -14,11 +14,8 @@ use rskafka::client::partition::{PartitionClient, UnknownTopicHandling};
 use rskafka::client::{Client, ClientBuilder, Credentials, SaslConfig};
 use tokio::runtime::Runtime;
 
-use crate::outage::Trouble;
+use crate::outage::{Trouble, in_time, lasting};
 use crate::tls;
-
-/// The client has no timeout of its own.
-const PATIENCE: Duration = Duration::from_secs(30);
 
 /// How to reach a topic.
 #[derive(Clone)]
@@ -70,22 +67,21 @@ impl Topic {
         own.map(|topic| topic.partitions.iter().copied().collect()).ok_or_else(|| {
             let near = nearest(name, topics.iter().map(|topic| topic.name.as_str()));
             let advice = near.map_or("; create it first".into(), |near| format!("; did you mean {near:?}?"));
-            Trouble::Lasting(Error::input(format!("there is no topic {name:?}{advice}")))
+            lasting(format!("there is no topic {name:?}{advice}"))
         })
     }
 }
 
 fn wait<T>(runtime: &Runtime, request: impl Future<Output = Result<T, KafkaError>>) -> Result<T, Trouble> {
-    let outcome = runtime.block_on(async { tokio::time::timeout(PATIENCE, request).await });
-    outcome.map_err(|_| Trouble::Passing("it does not answer".into()))?.map_err(|error| judge(&error))
+    runtime.block_on(in_time(request))?.map_err(|error| judge(&error))
 }
 
 fn judge(error: &KafkaError) -> Trouble {
-    let (text, lasting) = (error.to_string(), |message: String| Trouble::Lasting(Error::input(message)));
+    let text = error.to_string();
     match error {
         KafkaError::ServerError { protocol_error, .. } => match protocol_error {
-            ProtocolError::OffsetOutOfRange => lasting(consumer::EXPIRED.into()),
-            ProtocolError::TopicAuthorizationFailed => lasting("this user may not use the topic".into()),
+            ProtocolError::OffsetOutOfRange => lasting(consumer::EXPIRED),
+            ProtocolError::TopicAuthorizationFailed => lasting("this user may not use the topic"),
             ProtocolError::MessageTooLarge | ProtocolError::RecordListTooLarge | ProtocolError::InvalidRecord => {
                 lasting(format!("the broker refuses a record: {protocol_error}"))
             }
@@ -93,7 +89,7 @@ fn judge(error: &KafkaError) -> Trouble {
         },
         // The client wraps these in errors that it does not export.
         _ if text.contains("Sasl handshake failed") => {
-            lasting("the broker refuses the user, the password or the SASL mechanism".into())
+            lasting("the broker refuses the user, the password or the SASL mechanism")
         }
         _ => Trouble::Passing(text.rsplit("Source: ").next().unwrap_or_default().to_owned()),
     }

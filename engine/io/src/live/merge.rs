@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use desilt_core::driver::{Wanted, decode, encode};
+use desilt_core::driver::{decode, encode};
 use desilt_core::{Error, Result, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -125,8 +125,7 @@ impl Live {
         let first_rows = first_rows.map_or_else(|| describe::first_rows(&inlet.0.shared, &name, options, stop), Ok)?;
         let description = describe::describe(&name, &first_rows, options)?;
         let (layout, now) = (Arc::new(description.layout.clone()), Instant::now());
-        let keyless = Arc::new(Layout { key: Vec::new(), ..description.layout.clone() });
-        let parser = (!layout.time.is_empty()).then(|| Parser::new(keyless, Wanted::default())).transpose()?;
+        let parser = (!layout.time.is_empty()).then(|| Parser::of_times(&layout)).transpose()?;
         Ok(Self {
             inlet,
             stop,

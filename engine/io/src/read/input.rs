@@ -43,6 +43,11 @@ impl Description {
         Ok(description)
     }
 
+    /// The first rows as a chunk, to try a step on.
+    pub fn first_chunk(&self) -> super::Chunk {
+        super::Chunk { text: self.first_rows.clone(), ..Default::default() }
+    }
+
     /// The cells of the first rows.
     pub fn sample(&self) -> Sample {
         Sample::new(self.layout.clone(), self.first_rows.clone())

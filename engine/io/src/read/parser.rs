@@ -65,6 +65,11 @@ impl Parser {
         })
     }
 
+    /// Finds only where each row starts, and its time.
+    pub fn of_times(layout: &Layout) -> Result<Self> {
+        Self::new(Arc::new(Layout { key: Vec::new(), ..layout.clone() }), Wanted::default())
+    }
+
     /// Parses a chunk: plain lines a column at a time, and the others as [`parse_with`](Self::parse_with) does.
     pub fn parse(&mut self, chunk: &Chunk) -> Result<ParsedChunk> {
         if chunk.refusal.is_some() {

@@ -32,11 +32,11 @@ pub enum Dialect {
 
 impl Dialect {
     /// A cell with no value, in a row of so many. An empty one would vanish between spaces, or alone on its line.
-    pub(crate) fn nothing(self, columns: usize) -> &'static [u8] {
+    pub(crate) fn nothing(self, columns: usize) -> &'static str {
         match self {
-            Self::JsonLines => b"null",
-            Self::Delimited(delimiter) if delimiter == b' ' || columns == 1 => b"NA",
-            Self::Delimited(_) => b"",
+            Self::JsonLines => "null",
+            Self::Delimited(delimiter) if delimiter == b' ' || columns == 1 => "NA",
+            Self::Delimited(_) => "",
         }
     }
 

@@ -112,7 +112,7 @@ impl Reshaper {
             Dialect::Delimited(delimiter) => {
                 out.extend(old.is_none().then_some(delimiter));
                 match &*json {
-                    b"null" => out.extend_from_slice(dialect.nothing(self.to.schema.names().len())),
+                    b"null" => out.extend_from_slice(dialect.nothing(self.to.schema.names().len()).as_bytes()),
                     [b'"', ..] => write_text(
                         out,
                         delimiter,

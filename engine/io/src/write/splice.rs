@@ -232,14 +232,11 @@ impl Splicer {
         let span = Span { start: end - cell.trim_ascii().len(), end };
         let was_quoted = cells.text[span.range()].starts_with(b"\"");
         let (written, quoted) = match (self.layout.dialect, number) {
-            (Dialect::JsonLines, None) => ("null", false),
+            (dialect, None) => (dialect.nothing(cells.spans.len()), was_quoted && dialect != Dialect::JsonLines),
             (Dialect::JsonLines, Some(number)) => {
                 let is_json = number.bytes().all(|byte| byte.is_ascii_digit() || b"-.".contains(&byte));
                 (number, !is_json || was_quoted && cells.number(column).is_some())
             }
-            // An empty cell would vanish between spaces, or alone on its line.
-            (Dialect::Delimited(delimiter), None) if delimiter == b' ' || cells.spans.len() == 1 => ("NA", was_quoted),
-            (Dialect::Delimited(_), None) => ("", was_quoted),
             (Dialect::Delimited(delimiter), Some(number)) => {
                 (number, was_quoted || number.bytes().any(|byte| byte == delimiter))
             }

@@ -65,7 +65,7 @@ impl Transcriber {
             let start = out.len();
             column.inspect(|&column| self.cell(cells, column, out));
             if out.len() == start {
-                out.extend_from_slice(self.to.nothing(self.columns.len()));
+                out.extend_from_slice(self.to.nothing(self.columns.len()).as_bytes());
             }
         }
     }

@@ -109,7 +109,7 @@ impl Table {
     ) -> Result<Self> {
         // No row is late yet: a later step judges that.
         let wanted = Wanted { clock_per_key: true, ..needs.into() };
-        let first = Chunk { text: self.description.first_rows.clone(), ..Chunk::default() };
+        let first = self.description.first_chunk();
         let first_rows = make(&first, &Parser::new(Arc::clone(&self.layout), wanted.clone())?.parse(&first)?).text;
         let make = Arc::new(make);
         let (parsed, reading) = self.parse(wanted, move |mut parser, _| {

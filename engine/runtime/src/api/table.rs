@@ -5,9 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use desilt_core::driver::{Order, Text, Wanted};
 use desilt_core::{BatchOperator, Key, Needs, Result, Schema, SideOutput, TimeStyle};
-use desilt_io::{
-    Chunk, Description, Dialect, Format, HeldChunk, Layout, Parser, REPAIRS_HEADER, RowReader, Sample, Splicer,
-};
+use desilt_io::{Description, Dialect, Format, HeldChunk, Layout, Parser, REPAIRS_HEADER, RowReader, Sample, Splicer};
 use serde::de::DeserializeOwned;
 
 use super::{KeyedStream, Processed, Shared, Stream};
@@ -128,8 +126,7 @@ impl Table {
     /// Fails if its first rows show that no row can be a `T`.
     #[doc(hidden)]
     pub fn check_records<T: DeserializeOwned>(&self) -> Result<()> {
-        let (mut reader, first) =
-            (RowReader::new(&self.layout)?, Chunk { text: self.description.first_rows.clone(), ..Chunk::default() });
+        let (mut reader, first) = (RowReader::new(&self.layout)?, self.description.first_chunk());
         Parser::new(Arc::clone(&self.layout), Wanted::default())?
             .parse_with(&first, |cells| Ok(reader.read::<T>(cells)?.map(drop)))
             .map(drop)
@@ -303,8 +300,7 @@ impl<Out: Send + 'static> Applied<Out> {
     /// Adds to its table a column `NAME_raw` for each of the operator's number columns.
     pub fn with_raw(mut self) -> Result<Self> {
         self.splicing.keep_raw.store(true, Ordering::Relaxed);
-        let (splicer, first) =
-            (self.splicing.splicer()?, Chunk { text: self.table.description.first_rows.clone(), ..Chunk::default() });
+        let (splicer, first) = (self.splicing.splicer()?, self.table.description.first_chunk());
         let starts = self.splicing.parser()?.parse(&first)?.starts;
         let first_rows = splicer.apply(HeldChunk { chunk: first, rows_before: 0, starts }, &[], None).text;
         self.table = self.table.followed_by(self.table.port, Description { layout: splicer.layout(), first_rows });

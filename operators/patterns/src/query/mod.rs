@@ -36,7 +36,6 @@ impl Queries {
 
     /// The event types that they name.
     #[doc(hidden)]
-    #[doc(hidden)]
     pub fn types(&self) -> Vec<&str> {
         let steps = self.all.iter().flat_map(|query| &query.steps);
         let mut types: Vec<&str> = steps.flat_map(|step| &step.types).map(|name| name.text.as_str()).collect();
@@ -46,7 +45,6 @@ impl Queries {
     }
 
     /// The columns that they name, each where it is written.
-    #[doc(hidden)]
     #[doc(hidden)]
     pub fn columns(&self) -> Vec<Name> {
         let of_query = |query: &Query| {
@@ -62,20 +60,17 @@ impl Queries {
 
     /// Each query by itself, with the columns that are equal in all its steps.
     #[doc(hidden)]
-    #[doc(hidden)]
     pub fn with_keys(&self) -> impl Iterator<Item = (Self, &[Name])> {
         self.all.iter().map(|query| (Self { all: vec![query.clone()], ..self.clone() }, query.same.as_slice()))
     }
 
     /// Adds queries that were taken from the same file.
     #[doc(hidden)]
-    #[doc(hidden)]
     pub fn append(&mut self, other: Self) {
         self.all.extend(other.all);
     }
 
     /// A mistake in this file, with its line and a caret.
-    #[doc(hidden)]
     #[doc(hidden)]
     pub fn refusal(&self, mistake: &Mistake) -> Error {
         Error::usage(mistake.render(&self.origin, &self.source))

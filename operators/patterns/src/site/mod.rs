@@ -74,13 +74,11 @@ impl Site {
 
     /// Whether another tag's read can end a visit.
     #[doc(hidden)]
-    #[doc(hidden)]
     pub fn is_exclusive(&self) -> bool {
         self.zones.iter().any(|zone| zone.exclusive)
     }
 
     /// The names of its zones.
-    #[doc(hidden)]
     #[doc(hidden)]
     pub fn zone_names(&self) -> impl Iterator<Item = &str> {
         self.zones.iter().filter_map(|zone| zone.name.as_deref())
@@ -88,13 +86,11 @@ impl Site {
 
     /// The event types of its zones.
     #[doc(hidden)]
-    #[doc(hidden)]
     pub fn types(&self) -> impl Iterator<Item = &str> {
         self.zones.iter().filter_map(|zone| zone.kind.as_deref())
     }
 
     /// Each path, with its least and most seconds.
-    #[doc(hidden)]
     #[doc(hidden)]
     pub fn paths(&self) -> impl Iterator<Item = (&str, &str, Option<f64>, Option<f64>)> {
         let seconds = |nanos: Option<i64>| nanos.map(|nanos| nanos as f64 / 1e9);
