@@ -25,7 +25,7 @@ pub use leap::{FAR_FUTURE, believed_until, is_false_leap};
 pub use merge::{Mark, Merge, Order, Stamp, Stamped};
 pub(crate) use prefetch::prefetch;
 pub use records::RecordDriver;
-pub use stored::{decode, encode};
+pub use stored::{append, decode, encode};
 pub use table::TableDriver;
 pub(crate) use timers::Timers;
 pub use track::Lateness;

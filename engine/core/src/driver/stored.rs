@@ -12,7 +12,8 @@ pub fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-pub(super) fn append<T: Serialize + ?Sized>(value: &T, bytes: &mut Vec<u8>) -> Result<()> {
+/// Adds the stored form of a value to `bytes`.
+pub fn append<T: Serialize + ?Sized>(value: &T, bytes: &mut Vec<u8>) -> Result<()> {
     *bytes = postcard::to_io(value, std::mem::take(bytes)).map_err(|cause| {
         Error::new(ErrorKind::Checkpoint, format!("cannot store a {}: {cause}", std::any::type_name::<T>()))
     })?;

@@ -7,6 +7,7 @@ use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
+use desilt_core::driver::{append, decode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -65,7 +66,8 @@ impl Framing {
 
 /// The bytes to append for a value.
 pub fn frame(value: &(impl Serialize + ?Sized)) -> io::Result<Vec<u8>> {
-    let mut frame = postcard::to_extend(value, vec![0; HEAD_BYTES]).map_err(io::Error::other)?;
+    let mut frame = vec![0; HEAD_BYTES];
+    append(value, &mut frame).map_err(io::Error::other)?;
     let length = u32::try_from(frame.len() - HEAD_BYTES).map_err(io::Error::other)?;
     let head = [length, crc32fast::hash(&length.to_le_bytes()), crc32fast::hash(&frame[HEAD_BYTES..])];
     frame[..HEAD_BYTES].copy_from_slice(head.map(u32::to_le_bytes).as_flattened());
@@ -96,7 +98,7 @@ impl Frames {
                 let end = self.whole + HEAD_BYTES as u64 + u64::from(length);
                 if end <= self.size && crc32fast::hash(self.fill(length.into())?) == sum {
                     self.whole = end;
-                    return postcard::from_bytes(&self.bytes).map(Some).map_err(io::Error::other);
+                    return decode(&self.bytes).map(Some).map_err(io::Error::other);
                 }
                 end >= self.size
             }
