@@ -11,8 +11,13 @@ const ROWS: u64 = 2000;
 const CLEAN: &str = "--key machine --time time --lateness 5s";
 
 fn tansu(scratch: &Scratch, address: &str, flags: &str) -> Running {
+    tansu_behind(scratch, address, address, flags)
+}
+
+/// It listens at `address`, and tells its clients to come to `front`.
+fn tansu_behind(scratch: &Scratch, front: &str, address: &str, flags: &str) -> Running {
     let arguments = format!(
-        "broker --listener-url tcp://{address} --advertised-listener-url tcp://{address} --storage-engine sqlite://tansu.db {flags}"
+        "broker --listener-url tcp://{address} --advertised-listener-url tcp://{front} --storage-engine sqlite://tansu.db {flags}"
     );
     let broker = Running::start(&mut scratch.command_of("tansu", &arguments));
     connect(address);
@@ -33,6 +38,18 @@ fn mosquitto(scratch: &Scratch, address: &str, more: &str) -> Running {
     let broker = Running::start(&mut scratch.command_of("mosquitto", "-c mosquitto.conf"));
     connect(address);
     broker
+}
+
+/// Makes an authority, `ca.pem`, and its certificate for loopback, `cert.pem` with `key.pem`.
+fn certify(scratch: &Scratch) {
+    scratch
+        .shell(
+            "new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes'
+             $new -subj /CN=authority -keyout ca.key -out ca.pem
+             $new -subj /CN=broker -keyout key.pem -out cert.pem -CA ca.pem -CAkey ca.key \
+                 -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
+        )
+        .succeeded();
 }
 
 /// replay → TCP → `raw` → clean → `clean`, with the cleaner killed twice and the broker restarted on the way.
@@ -228,6 +245,33 @@ fn a_missing_topic_a_lost_offset_and_a_wrong_password_are_named() {
 }
 
 #[test]
+#[ignore = "needs tansu, socat and openssl"]
+fn kafka_has_tls_with_a_certificate_on_each_side() {
+    let (scratch, front, plain) = (Scratch::with_log(300), free_address(), free_address());
+    certify(&scratch);
+    let broker = tansu(&scratch, &plain, "");
+    create(&scratch, &plain, "raw");
+    broker.kill();
+    let _broker = tansu_behind(&scratch, &front, &plain, "");
+    // Tansu cannot ask a client for its certificate, so socat stands before it and does the TLS.
+    let (host, port) = front.split_once(':').unwrap();
+    let listener = format!("OPENSSL-LISTEN:{port},bind={host},fork,cert=cert.pem,key=key.pem,cafile=ca.pem");
+    let _front = Running::start(&mut scratch.command_of("socat", &format!("{listener} TCP:{plain}")));
+    connect(&front);
+
+    let write = |options: &str| scratch.run(&format!("replay log.csv --speed max -o kafka://{front}/raw?{options}"));
+    write("tls=true&cert=cert.pem&key=key.pem").failed(1, &["unknown authority", "ca=FILE"]);
+    write("ca=ca.pem").failed(1, &["wants a client certificate", "cert=FILE"]);
+    let both = "ca=ca.pem&cert=cert.pem&key=key.pem";
+    // It connects several times, and socat fails any connection that resumes a session.
+    let sent = write(both).succeeded();
+    assert!(!sent.stderr.contains("lost"), "{}", sent.stderr);
+    let job = scratch.live(&format!("clean kafka://{front}/raw?{both} {CLEAN}"));
+    job.reach("rows_in", 300);
+    assert_eq!(job.stop().json_lines().len(), 300);
+}
+
+#[test]
 #[ignore = "needs mosquitto"]
 fn through_mqtt_no_record_is_missing_and_a_repeated_one_has_its_id() {
     let (scratch, address) = (Scratch::with_log(ROWS as usize), free_address());
@@ -249,15 +293,8 @@ fn through_mqtt_no_record_is_missing_and_a_repeated_one_has_its_id() {
 #[ignore = "needs mosquitto and openssl"]
 fn mqtt_has_wildcards_tls_and_passwords_and_the_topic_is_a_column() {
     let (scratch, address, plain) = (Scratch::new(), free_address(), free_address());
-    scratch
-        .shell(
-            "new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes'
-             $new -subj /CN=authority -keyout ca.key -out ca.pem
-             $new -subj /CN=broker -keyout key.pem -out cert.pem -CA ca.pem -CAkey ca.key \
-                 -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE
-             mosquitto_passwd -c -b passwords farm right",
-        )
-        .succeeded();
+    certify(&scratch);
+    scratch.shell("mosquitto_passwd -c -b passwords farm right").succeeded();
     let more =
         format!("certfile cert.pem\nkeyfile key.pem\npassword_file passwords\nlistener {} 127.0.0.1", &plain[10..]);
     let _broker = mosquitto(&scratch, &address, &more);
@@ -265,7 +302,7 @@ fn mqtt_has_wildcards_tls_and_passwords_and_the_topic_is_a_column() {
         format!("clean 'mqtts://farm@{address}/farm/#?password-file=password{options}' --key topic --columns value")
     };
     scratch.write("password", "wrong").run(&command("&ca=ca.pem")).failed(1, &["password"]);
-    scratch.write("password", "right").run(&command("")).failed(1, &["certificate"]);
+    scratch.write("password", "right").run(&command("")).failed(1, &["certificate", "ca=FILE"]);
     let job = scratch.live(&command("&ca=ca.pem"));
     wait_until("it has subscribed", || job.process.stderr().contains("Subscribed"));
     for (topic, payload) in [("farm/a", "21.5"), ("shop/a", "3"), ("farm/b/c", "{\n \"value\": 7\n}")] {

@@ -49,7 +49,7 @@ fn judge(error: ConnectionError) -> Trouble {
             lasting("the broker refuses the user or the password")
         }
         ConnectionError::MqttState(cause @ StateError::OutgoingPacketTooLarge { .. }) => lasting(cause.to_string()),
-        other => Trouble::Passing(other.to_string()),
+        other => Trouble::Passing(tls::explain(&other.to_string()).to_owned()),
     }
 }
 

@@ -91,6 +91,6 @@ fn judge(error: &KafkaError) -> Trouble {
         _ if text.contains("Sasl handshake failed") => {
             lasting("the broker refuses the user, the password or the SASL mechanism")
         }
-        _ => Trouble::Passing(text.rsplit("Source: ").next().unwrap_or_default().to_owned()),
+        _ => Trouble::Passing(tls::explain(text.rsplit("Source: ").next().unwrap_or_default()).to_owned()),
     }
 }
