@@ -1,12 +1,13 @@
 //! Processes and hosts, and how a job ends when one of them fails.
 
-use std::fs;
-use std::io::Write;
-use std::net::TcpStream;
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::Command;
+use std::sync::{Arc, Mutex};
+use std::{fs, thread};
 
 use crate::clean::CLEAN_LOG;
-use crate::support::{DESILT, Running, Scratch, free_ports, wait_until};
+use crate::support::{DESILT, Running, Scratch, connect, free_address, free_ports, wait_until};
 
 /// Creates a directory with a log and a `hosts` file for three processes on loopback, and returns it with their ports.
 fn three_hosts() -> (Scratch, [u16; 3]) {
@@ -108,12 +109,79 @@ fn a_peer_that_never_starts_is_waited_for_only_so_long() {
 }
 
 #[test]
+fn a_cluster_on_loopback_is_closed_to_a_process_that_lacks_its_user_s_secret() {
+    let scratch = Scratch::with_log(10);
+    scratch.write("hosts", format!("{}\n{}\n", free_address(), free_address()));
+    // Another user's process would find another secret, as one does that has another temporary directory.
+    let processes = [0, 1].map(|process| {
+        let directory = scratch.path(&format!("tmp{process}"));
+        fs::create_dir(&directory).unwrap();
+        let mut command = scratch.command(&format!("{CLEAN_LOG} --hosts hosts --process {process}"));
+        Running::start(command.env("TMPDIR", directory))
+    });
+    for process in processes {
+        process.wait().failed(1, &["another secret"]);
+    }
+}
+
+#[test]
 fn a_cluster_beyond_loopback_needs_a_secret() {
     let scratch = Scratch::with_log(10);
     scratch.write("hosts", "192.0.2.1:7000\n192.0.2.2:7000\n");
     scratch
         .run(&format!("{CLEAN_LOG} --hosts hosts --process 0"))
         .failed(2, &["--secret-file"]);
+}
+
+/// Starts a relay to `target`, and returns its address and the bytes that pass through it in either direction.
+fn recording_relay(target: String) -> (String, Arc<Mutex<Vec<u8>>>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    let recorded = Arc::new(Mutex::new(Vec::new()));
+    let shared = Arc::clone(&recorded);
+    let relay = move |mut from: TcpStream, mut to: TcpStream| {
+        let recorded = Arc::clone(&shared);
+        thread::spawn(move || {
+            let mut buffer = [0; 4096];
+            while let Ok(read @ 1..) = from.read(&mut buffer) {
+                recorded.lock().unwrap().extend_from_slice(&buffer[..read]);
+                let _ = to.write_all(&buffer[..read]);
+            }
+            let _ = to.shutdown(Shutdown::Write);
+        });
+    };
+    thread::spawn(move || {
+        for client in listener.incoming().map(Result::unwrap) {
+            let server = connect(&target);
+            relay(client.try_clone().unwrap(), server.try_clone().unwrap());
+            relay(server, client);
+        }
+    });
+    (address, recorded)
+}
+
+#[test]
+fn neither_rows_nor_the_secret_can_be_read_between_processes() {
+    let scratch = Scratch::with_log(2000);
+    let [first, second] = [(); 2].map(|()| free_address());
+    let (relay, recorded) = recording_relay(first.clone());
+    scratch
+        .write("secret", "open sesame\n")
+        .write("hosts0", format!("{first}\n{second}\n"))
+        .write("hosts1", format!("{relay}\n{second}\n"));
+    let processes = [0, 1].map(|process| {
+        scratch.start(&format!(
+            "{CLEAN_LOG} -o out.csv -w 1 --hosts hosts{process} --process {process} --secret-file secret"
+        ))
+    });
+    for process in processes {
+        process.wait().succeeded();
+    }
+    assert!(scratch.text("out.csv") == scratch.ok(CLEAN_LOG).stdout);
+    assert!(scratch.text("out.csv").contains("tractor"));
+
+    let wire = String::from_utf8_lossy(&recorded.lock().unwrap()).into_owned();
+    assert!(wire.len() > 10_000 && !wire.contains("tractor") && !wire.contains("sesame"));
 }
 
 #[cfg(target_os = "linux")]

@@ -1,13 +1,14 @@
 //! The processes that take part in a job, and the `--hosts` file that lists them.
 
-use std::fs;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::Path;
+use std::{env, fs};
 
 use desilt_core::driver::KEY_GROUPS;
 use desilt_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
+use super::local_secret;
 use crate::ClusterOptions;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
@@ -19,7 +20,7 @@ pub(crate) struct Membership {
     pub addresses: Vec<SocketAddr>,
     /// The index of this process in `addresses`.
     pub process: usize,
-    /// The secret that the processes share. It may be empty only if all are on loopback.
+    /// The secret that the processes share.
     pub secret: Vec<u8>,
 }
 
@@ -36,13 +37,17 @@ impl Membership {
             )));
         }
 
+        let all_on_loopback = addresses.iter().all(|address| address.ip().is_loopback());
         let secret = match &options.secret_file {
             Some(path) => read_file(path)?.trim_ascii().to_vec(),
+            None if all_on_loopback => local_secret::read_or_create(&env::temp_dir()).map_err(|cause| {
+                Error::input(format!(
+                    "cannot make a secret for the cluster: {cause}; give --secret-file"
+                ))
+            })?,
             None => Vec::new(),
         };
-        let all_on_loopback = addresses.iter().all(|address| address.ip().is_loopback());
-        let needs_secret = options.secret_file.is_some() || !all_on_loopback;
-        if needs_secret && secret.is_empty() {
+        if secret.is_empty() {
             return Err(Error::usage(
                 "a cluster beyond loopback needs a shared secret: give --secret-file a file that holds one",
             ));

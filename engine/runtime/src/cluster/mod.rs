@@ -11,6 +11,7 @@ mod control;
 mod first_error;
 mod frame;
 mod handshake;
+mod local_secret;
 mod membership;
 mod mesh;
 mod secure_socket;
