@@ -1,7 +1,7 @@
 //! Live jobs with no broker: TCP, standard input, the registry, and the page.
 
 use std::io::{Read, Write};
-use std::net::TcpListener;
+use std::net::{Shutdown, TcpListener};
 
 use desilt::registry::Source;
 use serde_json::json;
@@ -218,6 +218,34 @@ fn a_tcp_output_connects_again_and_sends_its_header_again() {
 }
 
 #[test]
+fn a_tcp_output_tells_a_receiver_that_has_gone_from_one_that_only_sends_nothing() {
+    for has_gone in [true, false] {
+        let scratch = Scratch::new();
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        let mut job = scratch.live(&format!("clean - --max-delay 20ms -o tcp://{address}"));
+        job.process.send("v\n1.5\n");
+        let (mut connection, _) = listener.accept().unwrap();
+        connection.read_exact(&mut [0; 6]).unwrap();
+        connection.shutdown(Shutdown::Write).unwrap();
+
+        job.process.send("2.5\n");
+        if has_gone {
+            // On a network, the reset for a row arrives only after the write has returned.
+            connection.peek(&mut [0]).unwrap();
+            std::thread::sleep(std::time::Duration::from_millis(50));
+            drop(connection);
+            (connection, _) = listener.accept().unwrap();
+        }
+        job.reach("rows_out", 2);
+        job.stop();
+        let mut text = String::new();
+        connection.read_to_string(&mut text).unwrap();
+        assert_eq!(text, if has_gone { "v\n2.5\n" } else { "2.5\n" });
+    }
+}
+
+#[test]
 fn a_wrong_address_gets_a_message() {
     let scratch = Scratch::with_log(500);
     let unused_address = free_address();
@@ -338,4 +366,37 @@ fn the_example_with_no_broker_cleans_the_sample() {
         .shell("bash examples/live/tcp.sh 2000")
         .succeeded();
     assert!(scratch.text("live.csv") == scratch.ok(&format!("clean examples/tractors.csv {CLEAN}")).stdout);
+}
+
+#[test]
+fn a_stop_and_a_restart_neither_lose_a_match_nor_invent_one() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "q.sase",
+        "QUERY sale EVENT SEQ(SHELF s, COUNTER c, EXIT e) WHERE [tag] WITHIN 1 hour\n\
+         QUERY theft EVENT SEQ(!(COUNTER c), EXIT e) WHERE [tag] WITHIN 1 hour\n",
+    );
+    let address = free_address();
+    for (rows, count, flags) in [("1,SHELF,x\n2,COUNTER,x\n", 2, ""), ("10,EXIT,x\n", 3, "--drain")] {
+        let job = scratch.live(&format!(
+            "detect tcp://{address} --query q.sase --type zone -o out.jsonl --checkpoint state {flags}"
+        ));
+        send(&address, format!("time,zone,tag\n{rows}"));
+        job.reach("rows_in", count);
+        job.stop();
+    }
+    assert_eq!(scratch.text("out.jsonl").lines().count(), 1);
+    assert_eq!(scratch.json("out.jsonl")["query"], "sale");
+}
+
+#[test]
+fn the_silence_of_the_only_sender_raises_an_alarm_with_no_flags() {
+    let scratch = Scratch::new();
+    scratch.write("q.sase", "EVENT SEQ(beat a, !(beat b)) WHERE [k] WITHIN 1 second");
+    let address = free_address();
+    let job = scratch.live(&format!("detect tcp://{address} --query q.sase --type kind"));
+    let mut sender = connect(&address);
+    sender.write_all(b"time,k,kind\n100,a,beat\n100.5,a,beat\n").unwrap();
+    job.reach("rows_out", 1);
+    assert_eq!(job.stop().json_column("end"), [101.5]);
 }
