@@ -161,7 +161,7 @@ impl PythonStep {
                 Value::Truth(truth) => truth.into_py_any(py)?,
                 Value::Number(number) => number.into_py_any(py)?,
                 Value::Long(integer) => integer.into_py_any(py)?,
-                Value::Text(text) => text.into_py_any(py)?,
+                Value::Text(text) | Value::Code(text) => text.into_py_any(py)?,
                 Value::Time(time) => self
                     .runner
                     .call_method1(py, intern!(py, "to_datetime"), (time.as_nanos(),))?,

@@ -275,3 +275,22 @@ fn explain_shows_the_automaton_and_the_key() {
         );
     }
 }
+
+#[test]
+fn an_id_that_reads_as_a_number_stays_as_it_is_written() {
+    let scratch = Scratch::new();
+    let matches = |first: &str, second: &str, condition: &str| {
+        scratch
+            .write("q.sase", format!("EVENT SEQ(A a, B b) WHERE [k] AND {condition}"))
+            .write("in.csv", format!("time,type,k,tag\n1,A,x,{first}\n2,B,x,{second}\n"));
+        scratch.ok("detect in.csv --query q.sase --type type").json_lines()
+    };
+    for tag in ["007", "12E3", "000000000000000000001234", "030000000000000000001234"] {
+        assert_eq!(matches(tag, tag, "a.tag = b.tag")[0]["events"]["a"]["tag"], tag);
+    }
+    for (first, second) in [("007", "07"), ("3000000000000000000001E5", "3000000000000000000002E5")] {
+        assert!(matches(first, second, "a.tag = b.tag").is_empty(), "{first}");
+    }
+    assert_eq!(matches("0042", "0100", "a.tag > 30 AND b.tag - a.tag = 58").len(), 1);
+    assert_eq!(matches("007", "1", "a.tag = '007'").len(), 1);
+}

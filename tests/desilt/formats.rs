@@ -213,3 +213,23 @@ fn a_job_of_version_2_reads_the_sources_that_it_has_stored() {
     job.stop().said(&["sources of the last run"]);
     assert_eq!(output(), "v,source\n1.5,valve\n1.6,valve\n");
 }
+
+#[test]
+#[cfg(unix)]
+#[ignore = "needs PostgreSQL"]
+fn a_postgres_ledger_of_version_2_keeps_its_rows_from_being_stored_again() {
+    // A checkpoint knows its output by the address.
+    let postgres = crate::support::Postgres::start_at("127.0.0.1:17074".into());
+    let scratch = Scratch::new();
+    postgres.query(
+        &scratch
+            .copy_in(VERSION_2)
+            .text(&format!("{VERSION_2}/ledger/tables.sql")),
+    );
+    assert_eq!(postgres.count("engines"), 2);
+
+    let output = postgres.output("engines");
+    let flags = format!("--key machine --time time --max-delay 20ms --checkpoint {VERSION_2}/ledger/state");
+    scratch.pipe(&format!("clean - {flags} -o {output}"), "3,a,875\n");
+    assert_eq!(postgres.query("SELECT rpm FROM engines ORDER BY time"), "850\n900\n875");
+}

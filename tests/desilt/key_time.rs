@@ -1,8 +1,9 @@
 //! Each key of a live job has its own event time, through the whole engine. `fleets` simulates many more cases.
 
 use std::io::Write;
+use std::time::Instant;
 
-use crate::support::{Scratch, connect, free_address, send, wait_until};
+use crate::support::{Ended, Scratch, connect, free_address, send, wait_until};
 
 const MINUTES: &str = "window = { tumbling = '1min', compute = { n = 'count()' } }";
 
@@ -67,6 +68,64 @@ fn silence_closes_a_window_and_only_its_rows_are_late_afterwards() {
     job.stop();
     assert_eq!(scratch.written(), ["a,0,60,58", "a,60,120,10"]);
     assert_eq!(scratch.column("rejects.csv", 2), ["58,a,20.1", "59,a,20.2"]);
+}
+
+#[test]
+fn a_row_that_comes_long_after_its_turn_counts_while_its_window_is_open() {
+    for (flags, expected) in [("", "a,60,120,40"), ("--lateness 5s", "a,60,120,39")] {
+        let scratch = Scratch::new();
+        let address = scratch.live_job(MINUTES);
+        let job = scratch.live(&format!("run job.toml -o out.csv {flags}"));
+        send(&address, rows("a", (30..100).filter(|time| ![40, 70].contains(time))));
+        job.reach("rows_out", 1);
+        send(&address, rows("a", [70, 40]));
+        job.reach("rows_in", 70);
+        job.stop();
+        assert_eq!(scratch.written(), ["a,0,60,29", expected]);
+    }
+}
+
+/// Sends two hours of rows, and then rows in real time from a clock that has been set back, until one is not late.
+///
+/// Returns the directory, how the job ended, and how many rows of the new clock were not late.
+fn set_clock_back(seconds: i64) -> (Scratch, Ended, u64) {
+    let scratch = Scratch::new();
+    let address = scratch.live_job(MINUTES);
+    let job = scratch.live("run job.toml -o out.csv --summary summary.json");
+    let mut feed = connect(&address);
+    feed.write_all(rows("a", 0..7230).as_bytes()).unwrap();
+    job.reach("rows_out", 120);
+
+    let started_at = Instant::now();
+    let mut sent = 0;
+    wait_until("rows count again", || {
+        let time = (7230 - seconds) as f64 + started_at.elapsed().as_secs_f64();
+        feed.write_all(format!("{time:.3},a,20.0\n").as_bytes()).unwrap();
+        sent += 1;
+        job.reach("rows_in", 7230 + sent);
+        sent > job.status()["counts"]["rows_late"].as_u64().unwrap_or(0) + 5
+    });
+    let ended = job.stop();
+    let late = scratch.json("summary.json")["rows_late"].as_u64().unwrap();
+    (scratch, ended, sent - late)
+}
+
+#[test]
+fn the_rows_of_a_clock_that_is_set_back_a_little_count_in_the_open_window() {
+    let (scratch, ended, accepted) = set_clock_back(300);
+    ended.said(&["\"a\" has been set back"]);
+    assert_eq!(scratch.written()[120..], [format!("a,7200,7260,{}", 30 + accepted)]);
+}
+
+#[test]
+fn a_key_whose_clock_is_set_back_an_hour_starts_afresh() {
+    let (scratch, _, accepted) = set_clock_back(3630);
+    let mut last_windows = scratch.written().split_off(120);
+    last_windows.sort();
+    assert_eq!(
+        last_windows,
+        [format!("a,3600,3660,{accepted}"), "a,7200,7260,30".into()]
+    );
 }
 
 #[test]
@@ -164,4 +223,41 @@ fn one_wrong_time_in_a_pipe_costs_no_row() {
         let ended = scratch.pipe(&format!("run job.toml --strict {flags}"), &text);
         assert_eq!(ended.stdout, "k,window_start,window_end,n\na,0,60,60\na,6000,6060,1\n");
     }
+}
+
+#[test]
+fn a_first_time_that_is_years_ahead_makes_no_row_late_before_or_after_a_restart() {
+    const START: i64 = 1_780_000_020;
+    const WRONG: i64 = START + 10 * 365 * 86_400;
+    let scratch = Scratch::new();
+    let address = scratch.live_job(MINUTES);
+    let parts = [
+        vec![rows("a", [WRONG]), rows("b", [WRONG]), rows("a", START..START + 90)],
+        vec![rows("a", START + 90..START + 120)],
+    ];
+    let mut sent = 0;
+    for (texts, flags) in parts.iter().zip(["", "--drain"]) {
+        let job = scratch.live(&format!(
+            "run job.toml -o out.csv --checkpoint state --summary summary.json {flags}"
+        ));
+        for text in texts {
+            send(&address, text);
+            sent += text.lines().count() as u64 - 1;
+            job.reach("rows_in", sent);
+        }
+        job.stop();
+    }
+    assert_eq!(scratch.json("summary.json")["rows_late"], 0);
+    let mut written = scratch.written();
+    written.sort();
+    let windows = [
+        ("a", START, 60),
+        ("a", START + 60, 60),
+        ("a", WRONG, 1),
+        ("b", WRONG, 1),
+    ];
+    assert_eq!(
+        written,
+        windows.map(|(key, start, count)| format!("{key},{start},{},{count}", start + 60))
+    );
 }

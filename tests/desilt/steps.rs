@@ -65,6 +65,21 @@ fn a_day_is_a_local_day_of_23_24_or_25_hours() {
     assert_eq!(days(spring, 71, "tumbling = \"1 week\""), "03-24 00,47\n03-31 00,24\n");
     assert_eq!(days(spring, 72, "tumbling = \"1 month\""), "03-01 00,71\n04-01 00,1\n");
     assert_eq!(days(spring, 25, "tumbling = \"24h\""), "03-28 01,1\n03-29 01,24\n");
+
+    let shifts = "tumbling = \"8h\", origin = \"2025-01-01 06:00\"";
+    assert_eq!(
+        days("2025-03-29T13:00:00Z", 23, shifts),
+        "03-29 14,8\n03-29 22,7\n03-30 06,8\n"
+    );
+    assert_eq!(
+        days("2025-10-25T12:00:00Z", 25, shifts),
+        "10-25 14,8\n10-25 22,9\n10-26 06,8\n"
+    );
+    let overlapping = "sliding = { size = \"3h\", every = \"2h\" }, origin = \"2025-01-01 00:00\"";
+    assert_eq!(
+        days("2025-03-30T00:00:00Z", 4, overlapping),
+        "03-30 00,1\n03-30 03,2\n03-30 04,2\n"
+    );
 }
 
 #[test]
@@ -117,7 +132,9 @@ fn the_aggregates_of_series_agree_with_their_definitions_in_sliding_windows() {
 
         let pairs = || points.iter().zip(&points[1..]);
         let area: f64 = pairs().map(|(a, b)| (a.1 + b.1) / 2.0 * (b.0 - a.0)).sum();
-        let growth = pairs().map(|(a, b)| if b.1 < a.1 { b.1 } else { b.1 - a.1 }).sum();
+        let growth = pairs()
+            .map(|(a, b)| if b.1 < a.1 * 0.999 { b.1 } else { b.1 - a.1 })
+            .sum();
         let sum_of = |part: fn(f64) -> f64| points.iter().map(|point| part(point.1.to_radians())).sum::<f64>();
         let direction = sum_of(f64::sin).atan2(sum_of(f64::cos)).to_degrees().rem_euclid(360.0);
         let mut sorted: Vec<f64> = points.iter().map(|point| point.1).collect();
@@ -247,6 +264,49 @@ fn a_row_without_the_condition_s_values_neither_breaks_nor_begins_an_alert() {
             ""
         ),
         "time,status\n10,firing\n20,resolved\n40,firing\n50,resolved\n"
+    );
+}
+
+#[test]
+fn each_test_of_an_alert_keeps_its_outcome_until_a_row_has_its_values() {
+    let changes = |rows: &str, when: &str| {
+        let steps = format!("alert = {{ when = {when:?}, for = \"2s\" }}\nselect = [\"time\", \"status\"]");
+        output(&format!("machine,time,t,h\n{rows}"), &steps, "").replace("time,status\n", "")
+    };
+    let in_turns = "a,0,90,\na,1,,50\na,2,90,\na,3,,50\na,4,90,\na,5,,50\na,6,70,\na,7,,50\n";
+    for (when, expected) in [
+        ("t > 80 AND h > 40", "3,firing\n6,resolved\n"),
+        ("NOT (t <= 80 OR h <= 40)", "3,firing\n6,resolved\n"),
+        ("t > 80 OR h > 90", "2,firing\n6,resolved\n"),
+        ("t NOT BETWEEN 60 AND 95 OR h NOT IN (50, 51)", ""),
+    ] {
+        assert_eq!(changes(in_turns, when), expected, "{when}");
+    }
+    let without_h = "a,0,90,\na,3,90,\na,4,70,\nb,5,1,1\n";
+    assert_eq!(changes(without_h, "t > 80 OR h > 90"), "2,firing\n4,resolved\n");
+    let broken_early = "a,0,90,50\na,1,70,\na,2,90,\na,9,90,\n";
+    assert_eq!(changes(broken_early, "t > 80 AND h > 40"), "4,firing\n");
+}
+
+#[test]
+fn a_counter_whose_last_digit_wavers_has_not_restarted() {
+    let rows = "machine,time,m\na,0,50000.2\na,1,50000.3\na,2,50000.2\na,3,50000.5\na,4,2\n";
+    let steps = "window = { tumbling = '1h', compute = { grown = 'round(increase(m), 1)' } }\nselect = ['grown']";
+    assert_eq!(output(rows, steps, ""), "grown\n2.3\n");
+}
+
+#[test]
+fn a_word_that_comes_late_among_numbers_is_found_as_the_error_advises() {
+    let zeros: String = (0..3000).map(|second| format!("a,{second},0\n")).collect();
+    let rows = format!("machine,time,code\n{zeros}a,3000,E42\n");
+    Scratch::new()
+        .write("log.csv", &rows)
+        .job("filter = \"code = 'E42'\"")
+        .run("run job.toml")
+        .failed(2, &["CAST(column AS TEXT)"]);
+    assert_eq!(
+        output(&rows, "filter = \"CAST(code AS TEXT) = 'E42'\"", ""),
+        "machine,time,code\na,3000,E42\n"
     );
 }
 

@@ -207,7 +207,7 @@ fn spelled(value: Value<'_>, time_style: TimeStyle) -> String {
         }
         Value::Long(long) => long.to_string(),
         Value::Time(time) => time_style.show(time).to_string(),
-        Value::Text(text) => text.to_owned(),
+        Value::Text(text) | Value::Code(text) => text.to_owned(),
     }
 }
 

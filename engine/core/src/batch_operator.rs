@@ -84,6 +84,13 @@ pub trait BatchOperator: Send + Sync + 'static {
     #[inline]
     fn prefetch(&self, _state: &Self::State) {}
 
+    /// Returns whether a row of this past time would still give the result that it would have given in its turn. On a
+    /// live feed, the operator then gets such a row out of order, where it would otherwise be late.
+    #[doc(hidden)]
+    fn is_open_at(&self, _state: &Self::State, _time: Timestamp) -> bool {
+        false
+    }
+
     /// Called when event time passes a timer, after the key's rows of that very time.
     fn on_timer(&self, _state: &mut Self::State, _time: Timestamp, _cx: &mut Context<'_, Self::Out>) {}
 

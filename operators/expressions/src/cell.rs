@@ -25,6 +25,7 @@ enum OwnedValue {
     Long(i128),
     Time(Timestamp),
     Text(CompactString),
+    Code(CompactString),
 }
 
 impl Cell {
@@ -38,6 +39,7 @@ impl Cell {
             OwnedValue::Long(long) => Value::Long(*long),
             OwnedValue::Time(time) => Value::Time(*time),
             OwnedValue::Text(text) => Value::Text(text),
+            OwnedValue::Code(code) => Value::Code(code),
         }
     }
 
@@ -53,7 +55,9 @@ impl Cell {
     /// Returns the memory that the cell occupies in bytes, including any text on the heap.
     pub fn bytes(&self) -> usize {
         match &self.0 {
-            OwnedValue::Text(text) if text.is_heap_allocated() => size_of::<Self>() + text.capacity(),
+            OwnedValue::Text(text) | OwnedValue::Code(text) if text.is_heap_allocated() => {
+                size_of::<Self>() + text.capacity()
+            }
             _ => size_of::<Self>(),
         }
     }
@@ -67,6 +71,7 @@ impl Cell {
             OwnedValue::Long(_) => 3,
             OwnedValue::Time(_) => 4,
             OwnedValue::Text(_) => 5,
+            OwnedValue::Code(_) => 6,
         }
     }
 }
@@ -81,6 +86,7 @@ impl From<Value<'_>> for Cell {
             Value::Long(long) => OwnedValue::Long(long),
             Value::Time(time) => OwnedValue::Time(time),
             Value::Text(text) => OwnedValue::Text(text.into()),
+            Value::Code(code) => OwnedValue::Code(code.into()),
         })
     }
 }

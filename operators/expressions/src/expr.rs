@@ -5,7 +5,6 @@ use std::iter::once;
 
 use jiff::tz::TimeZone;
 
-use crate::functions::choices::{CASE, IS_NULL};
 use crate::functions::{Parameter, Returns, TextArena};
 use crate::{Arithmetic, Cell, Comparison, Diagnostic, Function, Reference, Span, Tokens, Value};
 
@@ -160,32 +159,6 @@ impl<R> Expr<R> {
             }
         });
         self
-    }
-
-    /// Returns a condition that is missing where all its references are, and otherwise the same as this one.
-    ///
-    /// A condition that itself deals with missing values, as `a IS NULL` does, stays as it is.
-    #[must_use]
-    pub fn missing_without_values(mut self) -> Self
-    where
-        R: Clone,
-    {
-        let mut tests_for_missing = false;
-        self.visit_mut(&mut |node| {
-            if let ExprKind::Call(function, _) = &node.kind {
-                tests_for_missing |= function.definition.tests_for_missing();
-            }
-        });
-        let references = self.references();
-        if tests_for_missing || references.is_empty() {
-            return self;
-        }
-
-        let span = self.span;
-        let call = |definition, arguments| Self::new(ExprKind::Call(Function::new(definition), arguments), span);
-        let is_missing = |reference| call(&IS_NULL, vec![Self::new(ExprKind::Reference(reference), span)]);
-        let has_no_value = Self::new(ExprKind::All(references.into_iter().map(is_missing).collect()), span);
-        call(&CASE, vec![has_no_value, Self::constant(Value::Missing, span), self])
     }
 
     /// Returns the references that stand as conditions of their own in this condition, as `a` does in `a AND b > 1`.

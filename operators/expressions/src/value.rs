@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use desilt_core::driver::is_code;
 use desilt_core::{TimeStyle, Timestamp};
 use serde::{Serialize, Serializer};
 
@@ -23,6 +24,9 @@ pub enum Value<'a> {
     Time(Timestamp),
     /// Text, which is compared byte by byte.
     Text(&'a str),
+    /// An id that reads as a number, such as `007` or `12E3`. It counts as that number in arithmetic and beside a
+    /// number. Otherwise it stays as it is written.
+    Code(&'a str),
 }
 
 impl<'a> Value<'a> {
@@ -36,6 +40,22 @@ impl<'a> Value<'a> {
             Self::Missing
         } else {
             Self::Text(text)
+        }
+    }
+
+    /// As [`from_cell`](Self::from_cell), but digits that would be written otherwise as a number are a code.
+    #[inline]
+    pub fn from_cell_keeping_codes(number: f64, text: &'a str) -> Self {
+        let value = Self::from_cell(number, text);
+        let may_be_code = match value {
+            Self::Number(_) => !text.contains('.'),
+            Self::Long(_) => text.starts_with(['0', '+']),
+            _ => false,
+        };
+        if may_be_code && is_code(text) {
+            Self::Code(text)
+        } else {
+            value
         }
     }
 
@@ -76,6 +96,7 @@ impl<'a> Value<'a> {
             Self::Number(number) => Some(number),
             Self::Long(long) => Some(long as f64),
             Self::Time(time) => Some(time.as_secs_f64()),
+            Self::Code(code) => code.parse().ok(),
             Self::Missing | Self::Truth(_) | Self::Text(_) => None,
         }
     }
@@ -95,7 +116,8 @@ impl<'a> Value<'a> {
     #[inline]
     pub fn compare(self, other: Value<'_>) -> Option<Ordering> {
         match (self, other) {
-            (Self::Text(a), Value::Text(b)) => Some(a.cmp(b)),
+            (Self::Text(a), Value::Text(b) | Value::Code(b)) | (Self::Code(a), Value::Text(b)) => Some(a.cmp(b)),
+            (Self::Code(a), Value::Code(b)) => Some(self.as_f64()?.total_cmp(&other.as_f64()?).then(a.cmp(b))),
             (Self::Time(a), Value::Time(b)) => Some(a.cmp(&b)),
             (Self::Long(a), Value::Long(b)) => Some(a.cmp(&b)),
             (Self::Truth(_), _) | (_, Value::Truth(_)) => Some(self.as_truth()?.cmp(&other.as_truth()?)),
@@ -133,7 +155,7 @@ impl Serialize for OutputValue<'_> {
             Value::Number(number) => serializer.serialize_f64(number),
             Value::Long(long) => serializer.serialize_i128(long),
             Value::Time(time) => self.time_style.show(time).serialize(serializer),
-            Value::Text(text) => serializer.serialize_str(text),
+            Value::Text(text) | Value::Code(text) => serializer.serialize_str(text),
         }
     }
 }

@@ -278,7 +278,9 @@ impl Columns {
             return Box::default();
         }
         (0..self.cells.len())
-            .map(|index| Value::from_cell(rows.numbers(index)[0], rows.text(first_text_column + index, 0)).into())
+            .map(|index| {
+                Value::from_cell_keeping_codes(rows.numbers(index)[0], rows.text(first_text_column + index, 0)).into()
+            })
             .collect()
     }
 }

@@ -1,20 +1,22 @@
 //! The operator that tells when a condition or a silence has lasted long enough, and when it is over.
 
+use std::mem;
 use std::time::Duration;
 
 use desilt_core::{Context, KeyedOperator, Timestamp};
-use desilt_expressions::Value;
+use desilt_expressions::{Expr, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::{Payload, PayloadBytes, Row};
 
 /// What makes an [`Alert`] fire.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Trigger {
-    /// The only value of each row has been true for this long. A row in which it is missing is passed over.
-    Condition(Duration),
-    /// The key has had no row for this long.
-    Silence(Duration),
+    /// The formula of a [`SplitCondition`](desilt_expressions::SplitCondition) holds. A row's values are the outcomes
+    /// of its tests. A test that is missing keeps its last outcome, and is false before its first.
+    Condition(Expr<usize>),
+    /// The key has no rows.
+    Silence,
 }
 
 /// An operator that emits a key's latest row when an alert fires, and again when it is resolved.
@@ -24,14 +26,30 @@ pub enum Trigger {
 #[derive(Debug)]
 pub struct Alert<P> {
     trigger: Trigger,
+    duration: Duration,
     payload_bytes: PayloadBytes<P>,
 }
 
 /// The alert of one key.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub enum AlertState<P> {
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AlertState<P> {
+    status: Status<P>,
+    /// Whether each test of the condition held in the last row that could tell.
+    outcomes: Vec<bool>,
+}
+
+impl<P> Default for AlertState<P> {
+    fn default() -> Self {
+        Self {
+            status: Status::Inactive,
+            outcomes: Vec::new(),
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+enum Status<P> {
     /// The condition does not hold, or the key has had no row yet.
-    #[default]
     Inactive,
     /// The condition or the silence has begun, and a timer is set.
     Pending { since: Timestamp, latest: P },
@@ -40,51 +58,73 @@ pub enum AlertState<P> {
 }
 
 impl<P: Payload> Alert<P> {
-    /// Creates the operator.
-    pub fn new(trigger: Trigger, payload_bytes: PayloadBytes<P>) -> Self {
-        Self { trigger, payload_bytes }
+    /// Creates the operator, which fires once its trigger has lasted for `duration`.
+    pub fn new(trigger: Trigger, duration: Duration, payload_bytes: PayloadBytes<P>) -> Self {
+        Self {
+            trigger,
+            duration,
+            payload_bytes,
+        }
     }
 
-    fn on_condition(state: &mut AlertState<P>, row: Row<P>, duration: Duration, cx: &mut Context<'_, Row<P>>) {
-        let now = cx.watermark();
-        let Some(holds) = row.values[0].value().as_truth() else {
-            return;
-        };
-        if !holds {
-            if let AlertState::Firing { since } = *state {
-                cx.emit(change(row.payload, "resolved", since));
+    fn on_tests(&self, state: &mut AlertState<P>, row: Row<P>, formula: &Expr<usize>, cx: &mut Context<'_, Row<P>>) {
+        state.outcomes.resize(row.values.len(), false);
+        let mut is_news = false;
+        for (outcome, value) in state.outcomes.iter_mut().zip(&row.values) {
+            if let Some(holds) = value.value().as_truth() {
+                *outcome = holds;
+                is_news = true;
             }
-            cx.clear();
-            return;
         }
-        match state {
-            AlertState::Inactive if duration.is_zero() => {
-                cx.emit(change(row.payload, "firing", now));
-                *state = AlertState::Firing { since: now };
+
+        if !formula.holds(&|&test| Value::Truth(state.outcomes[test])) {
+            self.on_broken_condition(state, row.payload, cx);
+        } else if is_news {
+            self.on_met_condition(&mut state.status, row.payload, cx);
+        }
+    }
+
+    fn on_broken_condition(&self, state: &mut AlertState<P>, payload: P, cx: &mut Context<'_, Row<P>>) {
+        match mem::replace(&mut state.status, Status::Inactive) {
+            Status::Inactive => {}
+            Status::Pending { since, .. } => cx.cancel_timer(since + self.duration),
+            Status::Firing { since } => cx.emit(change(payload, "resolved", since)),
+        }
+        if !state.outcomes.contains(&true) {
+            cx.clear();
+        }
+    }
+
+    fn on_met_condition(&self, status: &mut Status<P>, payload: P, cx: &mut Context<'_, Row<P>>) {
+        let now = cx.watermark();
+        match status {
+            Status::Inactive if self.duration.is_zero() => {
+                cx.emit(change(payload, "firing", now));
+                *status = Status::Firing { since: now };
             }
-            AlertState::Inactive => {
-                cx.set_timer(now + duration);
-                *state = AlertState::Pending {
+            Status::Inactive => {
+                cx.set_timer(now + self.duration);
+                *status = Status::Pending {
                     since: now,
-                    latest: row.payload,
+                    latest: payload,
                 };
             }
-            AlertState::Pending { latest, .. } => *latest = row.payload,
-            AlertState::Firing { .. } => {}
+            Status::Pending { latest, .. } => *latest = payload,
+            Status::Firing { .. } => {}
         }
     }
 
-    fn on_sign_of_life(state: &mut AlertState<P>, row: Row<P>, duration: Duration, cx: &mut Context<'_, Row<P>>) {
-        if let AlertState::Firing { since } = *state {
-            cx.emit(change(row.payload.clone(), "resolved", since));
+    fn on_sign_of_life(&self, status: &mut Status<P>, payload: P, cx: &mut Context<'_, Row<P>>) {
+        if let Status::Firing { since } = *status {
+            cx.emit(change(payload.clone(), "resolved", since));
         }
         // A timer that is pending stays, and is put off when it fires. That is cheaper than moving it for every row.
-        if !matches!(state, AlertState::Pending { .. }) {
-            cx.set_timer(cx.watermark() + duration);
+        if !matches!(status, Status::Pending { .. }) {
+            cx.set_timer(cx.watermark() + self.duration);
         }
-        *state = AlertState::Pending {
+        *status = Status::Pending {
             since: cx.watermark(),
-            latest: row.payload,
+            latest: payload,
         };
     }
 }
@@ -100,29 +140,29 @@ impl<P: Payload> KeyedOperator for Alert<P> {
     type State = AlertState<P>;
 
     fn on_event(&self, state: &mut AlertState<P>, row: Row<P>, cx: &mut Context<'_, Row<P>>) {
-        match self.trigger {
-            Trigger::Condition(duration) => Self::on_condition(state, row, duration, cx),
-            Trigger::Silence(duration) => Self::on_sign_of_life(state, row, duration, cx),
+        match &self.trigger {
+            Trigger::Condition(formula) => self.on_tests(state, row, formula, cx),
+            Trigger::Silence => self.on_sign_of_life(&mut state.status, row.payload, cx),
         }
     }
 
     fn on_timer(&self, state: &mut AlertState<P>, now: Timestamp, cx: &mut Context<'_, Row<P>>) {
-        let AlertState::Pending { since, ref latest } = *state else {
+        let Status::Pending { since, ref latest } = state.status else {
             return;
         };
-        let (Trigger::Condition(duration) | Trigger::Silence(duration)) = self.trigger;
-        if now < since + duration {
-            cx.set_timer(since + duration);
+        let due = since + self.duration;
+        if now < due {
+            cx.set_timer(due);
             return;
         }
         cx.emit(change(latest.clone(), "firing", since));
-        *state = AlertState::Firing { since };
+        state.status = Status::Firing { since };
     }
 
     fn memory(&self, state: &AlertState<P>) -> usize {
-        match state {
-            AlertState::Pending { latest, .. } => (self.payload_bytes)(latest),
-            AlertState::Inactive | AlertState::Firing { .. } => 0,
+        match &state.status {
+            Status::Pending { latest, .. } => (self.payload_bytes)(latest),
+            Status::Inactive | Status::Firing { .. } => 0,
         }
     }
 }

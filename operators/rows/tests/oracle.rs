@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use desilt_core::{Harness, KeyedOperator, Timestamp};
-use desilt_expressions::{Cell, Value};
+use desilt_expressions::{Cell, Expr, Value};
 use desilt_rows::{Alert, Dedupe, Fill, Lag, Resample, Row, Trigger};
 use desilt_windows::Multiples;
 use jiff::tz::TimeZone;
@@ -147,7 +147,8 @@ proptest! {
                 expected.extend(breaking.map(|(index, _)| change(*index, "resolved", since)));
             }
         }
-        let alert = Alert::new(Trigger::Condition(seconds(duration)), |_| 0);
+        let only_test = Expr::parse("test").unwrap().map(|_, _| 0);
+        let alert = Alert::new(Trigger::Condition(only_test), seconds(duration), |_| 0);
         prop_assert_eq!(run(alert, &inputs, |input| vec![Value::Truth(holds(input)).into()]), expected);
     }
 
@@ -161,7 +162,7 @@ proptest! {
                 expected.push(change(index + 1, "resolved", since));
             }
         }
-        let alert = Alert::new(Trigger::Silence(seconds(duration)), |_| 0);
+        let alert = Alert::new(Trigger::Silence, seconds(duration), |_| 0);
         prop_assert_eq!(run(alert, &inputs, |_| Vec::new()), expected);
     }
 }

@@ -1,4 +1,4 @@
-//! Lengths of time, and the scales on which they are counted: nanoseconds, or the days or months of a time zone.
+//! Lengths of time, and the scales on which they are counted: nanoseconds, or the hours, days or months of a zone.
 //!
 //! A *tick* is one unit of a scale, and tick 0 starts at the scale's origin. Times are nanoseconds in an `i128`, so that
 //! the end of a window cannot overflow.
@@ -13,6 +13,8 @@ use jiff::{Span, Unit};
 
 const DAY: Duration = Duration::from_secs(86_400);
 const DAYS_IN_A_WEEK: u32 = 7;
+const HOURS_IN_A_DAY: i128 = 24;
+pub(crate) const HOUR_NANOS: i128 = 3_600_000_000_000;
 
 /// The mean length of a month in the Gregorian calendar.
 const MEAN_MONTH: Duration = Duration::from_secs(2_629_746);
@@ -107,7 +109,7 @@ pub(crate) enum Origin {
 pub(crate) enum Scale {
     /// Each tick is a nanosecond.
     Nanos { origin: i128 },
-    /// Each tick is a day or a month, and starts at the same time of day as the origin.
+    /// Each tick is an hour, a day or a month by the local clock. A day or a month starts at the origin's time of day.
     Calendar {
         unit: Unit,
         origin: DateTime,
@@ -140,6 +142,26 @@ impl Scale {
         Self::Calendar { unit, origin, zone }
     }
 
+    /// Returns the scale of local hours, if windows of this size and slide are shifts: several hours each, which start
+    /// at the same local times every day.
+    pub fn of_shifts(size: Length, every: Length, origin: Option<Origin>, zone: &TimeZone) -> Option<Self> {
+        let hours_in = |length: Length| match length {
+            Length::Fixed(_) if length.ticks() % HOUR_NANOS == 0 => Some(length.ticks() / HOUR_NANOS),
+            _ => None,
+        };
+        let Some(Origin::Local(origin)) = origin else {
+            return None;
+        };
+        let slide = hours_in(every)?;
+        let divides_day = slide > 1 && HOURS_IN_A_DAY % slide == 0;
+        let are_shifts = divides_day && hours_in(size)? < HOURS_IN_A_DAY && *zone != TimeZone::UTC;
+        are_shifts.then(|| Self::Calendar {
+            unit: Unit::Hour,
+            origin,
+            zone: zone.clone(),
+        })
+    }
+
     /// Returns the time at which a tick starts.
     #[inline]
     pub fn start_of(&self, tick: i128) -> i128 {
@@ -162,15 +184,18 @@ impl Scale {
 fn start_in_calendar(tick: i128, unit: Unit, origin: DateTime, zone: &TimeZone) -> i128 {
     let span = match unit {
         Unit::Month => Span::new().months(tick as i64),
+        Unit::Hour => Span::new().hours(tick as i64),
         _ => Span::new().days(tick as i64),
     };
     nanos_of(origin.saturating_add(span), zone)
 }
 
 fn tick_in_calendar(time: i128, unit: Unit, origin: DateTime, zone: &TimeZone) -> i128 {
-    let day = local_of(time, zone).date();
+    let local = local_of(time, zone);
+    let day = local.date();
     let mut tick = match unit {
         Unit::Month => i128::from(day.year() - origin.year()) * 12 + i128::from(day.month() - origin.month()),
+        Unit::Hour => local.duration_since(origin).as_hours().into(),
         _ => (day.duration_since(origin.date()).as_hours() / 24).into(),
     };
     // The dates tell the tick only roughly, since it may start in the middle of a day, and clocks may be set back.

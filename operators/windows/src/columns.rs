@@ -109,6 +109,11 @@ impl BatchOperator for WindowAggregate {
         });
     }
 
+    fn is_open_at(&self, panes: &Self::State, time: Timestamp) -> bool {
+        let depends_on_order = self.calls.iter().any(|call| call.function.depends_on_order());
+        !depends_on_order && panes.is_open_at(time, &self.schedule)
+    }
+
     fn on_timer(&self, panes: &mut Self::State, _: Timestamp, cx: &mut Context<'_, Self::Out>) {
         panes.on_timer(self, cx);
     }

@@ -259,6 +259,12 @@ impl<S: Default + Clone> Panes<S> {
         open.into_iter().chain(finished.map(|(_, state)| state))
     }
 
+    /// Returns whether a record of this time belongs to the open pane of a tumbling or sliding window.
+    pub(crate) fn is_open_at(&self, time: Timestamp, schedule: &Schedule) -> bool {
+        let has_time = |pane: &Pane<S>| (pane.start..pane.end).contains(&time.as_nanos().into());
+        matches!(schedule, Schedule::Sliding(_)) && self.open.as_ref().is_some_and(has_time)
+    }
+
     /// Returns the number of panes in the state, including the open one.
     pub(crate) fn pane_count(&self) -> usize {
         let queued = self

@@ -8,7 +8,7 @@ use std::time::Duration;
 use desilt_core::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::calendar::{Scale, align_down, saturating_timestamp};
+use crate::calendar::{HOUR_NANOS, Scale, align_down, saturating_timestamp};
 use crate::window::Shape;
 use crate::{Length, Window};
 
@@ -49,11 +49,17 @@ impl Schedule {
             size = size.typical().into();
             every = every.typical().into();
         }
+        let (scale, tick_length) = match Scale::of_shifts(size, every, window.origin, zone) {
+            Some(hours) => (hours, HOUR_NANOS),
+            None => (Scale::new(every, window.origin, zone), 1),
+        };
+        let size_ticks = size.ticks() / tick_length;
+        let every_ticks = every.ticks() / tick_length;
         Self::Sliding(Slides {
-            scale: Scale::new(every, window.origin, zone),
-            size: size.ticks(),
-            every: every.ticks(),
-            pane: greatest_common_divisor(size.ticks(), every.ticks()),
+            scale,
+            size: size_ticks,
+            every: every_ticks,
+            pane: greatest_common_divisor(size_ticks, every_ticks),
             typical_slide: every.typical(),
             keeps_empty: window.keeps_empty,
         })

@@ -95,7 +95,8 @@ impl Window {
         self.with_origin(Origin::Instant(time))
     }
 
-    /// As [`origin`](Self::origin), for seconds or a time in ISO 8601. One without an offset is in the windows' zone.
+    /// As [`origin`](Self::origin), for seconds or a time in ISO 8601. One without an offset is in the windows' zone,
+    /// and windows of several hours that divide a day then follow its clock.
     pub fn origin_from_text(self, text: &str) -> Result<Self> {
         if let Some(time) = TimeStyle::Calendar.parse(text).or(TimeStyle::Seconds.parse(text)) {
             return self.origin(time);

@@ -21,13 +21,17 @@ pub struct Postgres {
 
 impl Postgres {
     pub fn start() -> Self {
+        Self::start_at(free_address())
+    }
+
+    pub fn start_at(address: String) -> Self {
         let home = Scratch::new();
         let is_root = fs::metadata(home.path("")).unwrap().uid() == 0;
         if is_root {
             chown(home.path(""), Some(NOBODY), Some(NOBODY)).unwrap();
         }
         let mut postgres = Self {
-            address: free_address(),
+            address,
             server: None,
             home,
             is_root,

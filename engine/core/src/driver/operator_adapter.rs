@@ -17,6 +17,7 @@ pub(crate) trait OperatorAdapter {
     fn on_end(&self, state: &mut Self::State, cx: &mut Context<'_, Self::Out>);
     fn earliest_output(&self, state: &Self::State) -> Option<Timestamp>;
     fn oldest_undecided(&self, state: &Self::State) -> Option<u64>;
+    fn is_open_at(&self, state: &Self::State, time: Timestamp) -> bool;
     fn memory(&self, state: &Self::State) -> usize;
     fn on_restore(&self, state: &mut Self::State);
     fn migrate(&self, stored: StoredState<'_>) -> Result<Self::State>;
@@ -28,10 +29,10 @@ pub(super) struct KeyedAdapter<O>(pub Arc<O>);
 /// The adapter for a [`BatchOperator`].
 pub(super) struct BatchAdapter<O>(pub Arc<O>);
 
-/// Implements [`OperatorAdapter`] by forwarding to the operator. `oldest_undecided` is passed as a function, because
-/// only batch operators have that method.
+/// Implements [`OperatorAdapter`] by forwarding to the operator. `oldest_undecided` and `is_open_at` are passed as
+/// functions, because only batch operators have those methods.
 macro_rules! impl_operator_adapter {
-    ($wrapper:ident, $operator:ident, $oldest_undecided:expr) => {
+    ($wrapper:ident, $operator:ident, $oldest_undecided:expr, $is_open_at:expr) => {
         impl<O: $operator> OperatorAdapter for $wrapper<O> {
             type Out = O::Out;
             type State = O::State;
@@ -53,6 +54,10 @@ macro_rules! impl_operator_adapter {
                 $oldest_undecided(&*self.0, state)
             }
 
+            fn is_open_at(&self, state: &O::State, time: Timestamp) -> bool {
+                $is_open_at(&*self.0, state, time)
+            }
+
             fn memory(&self, state: &O::State) -> usize {
                 self.0.memory(state)
             }
@@ -68,5 +73,5 @@ macro_rules! impl_operator_adapter {
     };
 }
 
-impl_operator_adapter!(KeyedAdapter, KeyedOperator, |_, _| None);
-impl_operator_adapter!(BatchAdapter, BatchOperator, O::oldest_undecided);
+impl_operator_adapter!(KeyedAdapter, KeyedOperator, |_, _| None, |_, _, _| false);
+impl_operator_adapter!(BatchAdapter, BatchOperator, O::oldest_undecided, O::is_open_at);

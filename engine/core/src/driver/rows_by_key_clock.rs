@@ -6,7 +6,7 @@ use super::keyed_state::KeyedState;
 use super::live::{Event, KeyClocks, Late};
 use super::operator_adapter::BatchAdapter;
 use super::{Batch, ClockSettings, Columns, KEY_GROUPS, Reject, Side, SideKind, Tick, key_group};
-use crate::{BatchOperator, Context, Key, Rows};
+use crate::{BatchOperator, Context, Key, Rows, Timestamp};
 
 /// At every so many ticks, the rows that wait are copied out of their batches, which can then be freed.
 const TICKS_TO_COMPACT: u32 = 16;
@@ -17,6 +17,7 @@ const ROW_BYTES: usize = 200;
 type Keys<O> = KeyedState<BatchAdapter<O>>;
 
 /// A row, as its index in the columns that it arrived in.
+#[derive(Clone)]
 pub(super) struct SharedRow {
     columns: Rc<Columns>,
     index: usize,
@@ -25,6 +26,19 @@ pub(super) struct SharedRow {
 impl SharedRow {
     fn get(&self) -> Rows<'_> {
         self.columns.slice(self.index..self.index + 1)
+    }
+
+    /// Returns the row with the time of its event, which is another while its key's clock is set back.
+    fn at(&self, time: Timestamp) -> Self {
+        if self.columns.times[self.index] == time {
+            return self.clone();
+        }
+        let mut columns = self.columns.select(&[self.index as u32]);
+        columns.times[0] = time;
+        Self {
+            columns: columns.into(),
+            index: 0,
+        }
     }
 
     fn event(columns: &Rc<Columns>, index: usize) -> Event<Self> {
@@ -53,7 +67,7 @@ impl<O: BatchOperator> RowsByKeyClock<O> {
     pub fn new(settings: &ClockSettings, kind: SideKind, origin_columns: usize, holds_rows: bool) -> Self {
         let on_event =
             |adapter: &BatchAdapter<O>, state: &mut O::State, row: SharedRow, cx: &mut Context<'_, O::Out>| {
-                adapter.0.on_rows(state, row.get(), cx);
+                adapter.0.on_rows(state, row.at(cx.watermark()).get(), cx);
             };
         Self {
             clocks: KeyClocks::new(settings, vec![Side::sole(kind)], holds_rows, on_event),
@@ -110,7 +124,7 @@ impl<O: BatchOperator> RowsByKeyClock<O> {
         for (key, event) in self.clocks.waiting() {
             let group = groups[key_group(key.as_str())].get_or_insert_default();
             group.keys.push(key.as_str());
-            group.columns.extend(event.value.get());
+            group.columns.extend(event.value.at(event.time).get());
             group.key_ends.push(group.columns.row_numbers.len() as u32);
         }
         groups

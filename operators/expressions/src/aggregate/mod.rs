@@ -42,7 +42,7 @@ pub enum Aggregate {
     TimeWeightedAvg,
     /// The mean direction of angles in degrees, from 0 up to 360.
     CircularAvg,
-    /// The growth of a counter. A value below the one before it has been counted up from 0.
+    /// The growth of a counter. A value clearly below the one before it has been counted up from 0.
     Increase,
 }
 
@@ -103,6 +103,11 @@ impl Aggregate {
     /// Returns whether the function's result depends on the times of its values.
     pub fn needs_time(self) -> bool {
         matches!(self, Self::Integral | Self::TimeWeightedAvg)
+    }
+
+    /// Returns whether the function's result depends on the order of its values.
+    pub fn depends_on_order(self) -> bool {
+        self.needs_time() || matches!(self, Self::First | Self::Last | Self::Increase)
     }
 
     /// Returns whether the function's accumulator holds every value.

@@ -11,6 +11,9 @@ const MIN_RESULTANT: f64 = 1e-12;
 /// A mean of angles is rounded to so many parts of a degree, so that the mean of 350° and 10° is 0° and not 359.999…°.
 const PARTS_OF_A_DEGREE: f64 = 1e9;
 
+/// A counter that falls by no more than this share of its value has not restarted. Its last digit has wavered.
+const COUNTER_JITTER: f64 = 0.001;
+
 /// A number that is stored as its bits, so that `Eq` and `Ord` can be derived. That order is not the numbers' own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Bits(u64);
@@ -102,7 +105,7 @@ impl Summary {
                 let after = next.number.get();
                 if function != Aggregate::Increase {
                     sum.add((before + after) / 2.0 * next.time.since(last.time).as_secs_f64());
-                } else if after < before {
+                } else if before - after > before.abs() * COUNTER_JITTER {
                     sum.add(before);
                 }
                 sum.add(later_sum.get());

@@ -285,6 +285,7 @@ impl<'a> Binder<'a> {
                     Value::Number(_) | Value::Long(_) => ValueType::Number,
                     Value::Time(_) => ValueType::Time,
                     Value::Text(_) => ValueType::Text,
+                    Value::Code(_) => ValueType::Code,
                 };
                 (ExprKind::Constant(cell.clone()), value_type)
             }
@@ -381,7 +382,11 @@ impl<'a> Binder<'a> {
             if has_number && contains_type(&bound, other) {
                 let span = first.span.to(operands[operands.len() - 1].span);
                 let message = format!("this compares {} with a number, so it never holds", other.noun());
-                return Err(Diagnostic::new(span, message));
+                let mut diagnostic = Diagnostic::new(span, message);
+                if has_text_literal {
+                    diagnostic = diagnostic.help("to find a word in a column of numbers, compare CAST(column AS TEXT)");
+                }
+                return Err(diagnostic);
             }
         }
 

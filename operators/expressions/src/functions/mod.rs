@@ -88,13 +88,6 @@ impl Definition {
         }
     }
 
-    /// Returns whether the function is there to deal with missing values, so that it means something without any value.
-    pub fn tests_for_missing(&self) -> bool {
-        [&choices::IS_NULL, &choices::IS_DISTINCT, &choices::COALESCE]
-            .iter()
-            .any(|test| test.name == self.name)
-    }
-
     /// Returns the functions that are called by their name.
     pub fn all() -> impl Iterator<Item = &'static Self> {
         [
@@ -204,7 +197,7 @@ impl<'a> Arguments<'a, '_> {
     fn text(&self, index: usize) -> Option<&'a str> {
         let written = match self.values[index] {
             Value::Missing => return None,
-            Value::Text(text) => return Some(text),
+            Value::Text(text) | Value::Code(text) => return Some(text),
             Value::Truth(truth) => truth.to_string(),
             Value::Number(number) => number.to_string(),
             Value::Long(long) => long.to_string(),

@@ -69,7 +69,7 @@ fn to_number(call: Arguments<'_, '_>) -> Option<f64> {
 fn to_integer<'a>(call: Arguments<'a, '_>) -> Option<Value<'a>> {
     let rounded = to_number(call)?.round_ties_even();
     let value = match call.values[0] {
-        Value::Text(text) => Value::from_parsed_number(rounded, text.trim()),
+        Value::Text(text) | Value::Code(text) => Value::from_parsed_number(rounded, text.trim()),
         Value::Long(long) => Value::Long(long),
         _ => Value::number(rounded),
     };

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::pace::Pace;
+use super::step_back::StepBack;
 use super::{ClockSettings, DEFAULT_LATENESS};
 use crate::Timestamp;
 use crate::driver::timestamp_jump::{MIN_JUMP, is_false_jump};
@@ -53,6 +54,8 @@ pub(super) struct Feed {
     run_start: Timestamp,
     /// Whether the last row was from before that, so that the clock may have been set back.
     was_set_back: bool,
+    /// The run of the latest rows, if they are before `max_time`.
+    step_back: Option<StepBack>,
     pace: Pace,
     /// Whether the feed has been named for a clock that is far from the rest.
     pub is_reported: bool,
@@ -65,6 +68,7 @@ impl Feed {
             jump: None,
             run_start: Timestamp::MIN,
             was_set_back: false,
+            step_back: None,
             pace: Pace::new(now),
             is_reported: false,
         }
@@ -156,8 +160,35 @@ impl Feed {
         is_before_run && (was_before_run || self.run_start == self.max_time)
     }
 
+    /// Notes the time of a row, and returns by how much the feed's clock is behind its greatest time, if it has been
+    /// set back and is running on from there.
+    #[inline]
+    pub fn follow_step_back(&mut self, time: Timestamp, now: Duration) -> Option<Duration> {
+        if time >= self.max_time {
+            self.step_back = None;
+            return None;
+        }
+        let step_back = self.step_back.get_or_insert_with(|| StepBack::new(time, now));
+        step_back.follow(time, now);
+        step_back.is_confirmed.then(|| self.max_time.since(time))
+    }
+
+    /// Returns the time at which the feed stands still until its clock has caught up, if that has been set back.
+    #[inline]
+    pub fn held_time(&self) -> Option<Timestamp> {
+        let step_back = self.step_back.as_ref()?;
+        step_back.is_confirmed.then_some(self.max_time)
+    }
+
+    /// Returns whether the present step back is yet to be reported, and takes it as reported from now on.
+    pub fn must_report_step_back(&mut self) -> bool {
+        self.step_back
+            .as_mut()
+            .is_some_and(|step_back| !std::mem::replace(&mut step_back.is_reported, true))
+    }
+
     /// Returns the least step that is taken for a change of the clock. A shorter one is a pause, or a backlog.
-    fn least_reset(&self) -> Duration {
+    pub fn least_reset(&self) -> Duration {
         MIN_RESET.max(MIN_RESET_STEPS * self.pace.usual_step())
     }
 
@@ -204,7 +235,7 @@ impl Feed {
     pub fn watermark(&self, now: Duration, rules: FeedRules, others_wait: bool) -> Timestamp {
         // A jump may be wrong, so it closes nothing new. The rows before it need not wait for it to be confirmed, though.
         let latest = self.jump.unwrap_or(self.max_time).max(self.max_time);
-        let by_rows = (latest - rules.lateness).min(self.max_time);
+        let by_rows = self.held_time().unwrap_or((latest - rules.lateness).min(self.max_time));
         let quiet_for = self.quiet_for(now);
         if quiet_for.is_zero() || self.max_time == Timestamp::MIN {
             return by_rows;

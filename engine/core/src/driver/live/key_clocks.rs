@@ -117,12 +117,8 @@ impl<A: OperatorAdapter, T> KeyClocks<A, T> {
         for (origin, event) in events {
             self.arrivals += 1;
             let side = self.rules.side_of(event.branch);
-            let kind = self.rules.sides[side].kind;
-            if kind.is_live() {
-                self.observe(&key, &mut entry, (side, origin), event.time, keys);
-            }
-            if event.time < entry.clock.open_from && kind.is_live() {
-                self.late.push(Late { event, reason: LATE });
+            if self.rules.sides[side].kind.is_live() {
+                self.push_live(&key, &mut entry, (side, origin), event, keys);
             } else {
                 self.enqueue(&mut entry, event);
             }
@@ -134,12 +130,73 @@ impl<A: OperatorAdapter, T> KeyClocks<A, T> {
         self.entries.insert(key, entry);
     }
 
-    /// Moves the time of a feed by that of its next event.
-    fn observe(&mut self, key: &Key, entry: &mut Entry<T>, id: FeedId, time: Timestamp, keys: &mut KeyedState<A>) {
+    /// Adds an event of a live feed. If its key has passed its time, it is late only if there is no other place for it.
+    fn push_live(
+        &mut self,
+        key: &Key,
+        entry: &mut Entry<T>,
+        id: FeedId,
+        mut event: Event<T>,
+        keys: &mut KeyedState<A>,
+    ) {
+        let is_passed = event.time < entry.clock.open_from;
+        let open_slot = if is_passed {
+            self.slot_open_at(key, event.time, keys)
+        } else {
+            None
+        };
+        self.observe(key, entry, &id, event.time, open_slot.is_none(), keys);
+
+        if event.time >= entry.clock.open_from {
+            self.enqueue(entry, event);
+        } else if let Some(slot) = open_slot {
+            keys.process_events(slot, [(event.time, event.row, event.value)], self.on_event);
+        } else if let Some(feed) = entry.clock.feeds.get_mut(&id)
+            && let Some(held_time) = feed.held_time()
+        {
+            if feed.must_report_step_back() {
+                let device = id.1.as_ref().unwrap_or(key);
+                keys.effects
+                    .warnings
+                    .push(step_back_warning(device, held_time.since(event.time)));
+            }
+            event.time = held_time.max(entry.clock.open_from);
+            self.enqueue(entry, event);
+        } else {
+            self.late.push(Late { event, reason: LATE });
+        }
+    }
+
+    /// Returns the slot of a key, if its state can still take an event of this time out of order.
+    fn slot_open_at(&self, key: &Key, time: Timestamp, keys: &KeyedState<A>) -> Option<usize> {
+        if self.rules.is_lateness_given {
+            return None;
+        }
+        let slot = keys.find_slot(key.as_str())?;
+        keys.adapter.is_open_at(keys.state_in(slot), time).then_some(slot)
+    }
+
+    /// Moves the time of a feed by that of its next event. If it `may_start_afresh`, a key whose clock has been set far
+    /// back does so.
+    fn observe(
+        &mut self,
+        key: &Key,
+        entry: &mut Entry<T>,
+        id: &FeedId,
+        time: Timestamp,
+        may_start_afresh: bool,
+        keys: &mut KeyedState<A>,
+    ) {
         let now = self.now;
         let rules = self.rules.feeds[id.0];
         let feed = entry.clock.feeds.entry(id.clone()).or_insert_with(|| Feed::new(now));
-        let is_set_back = feed.is_set_back_to(time);
+        let mut is_set_back = feed.is_set_back_to(time);
+        if !self.rules.is_lateness_given
+            && let Some(step) = feed.follow_step_back(time, now)
+        {
+            is_set_back |= step > feed.least_reset();
+        }
+        is_set_back &= may_start_afresh;
         if is_set_back {
             feed.restart();
         }
@@ -158,12 +215,12 @@ impl<A: OperatorAdapter, T> KeyClocks<A, T> {
 
         // The rows of a file on the other side cannot be read again.
         let may_restart = is_set_back && time < entry.clock.open_from && !self.rules.has_side(SideKind::Shared);
-        if may_restart && entry.clock.sending(now, &self.rules).all(|(other, _)| *other == id) {
+        if may_restart && entry.clock.sending(now, &self.rules).all(|(other, _)| other == id) {
             self.deliver(key, entry, Timestamp::MAX, None, keys);
             if !self.rules.has_side(SideKind::Lookup) {
                 keys.end_key(key, entry.clock.open_from);
             }
-            entry.clock.feeds.retain(|other, _| *other == id);
+            entry.clock.feeds.retain(|other, _| other == id);
             entry.clock.open_from = Timestamp::MIN;
         }
     }
@@ -436,6 +493,15 @@ impl<A: OperatorAdapter, T> KeyClocks<A, T> {
             rows.clear();
         }
     }
+}
+
+fn step_back_warning(key: &Key, step: Duration) -> String {
+    format!(
+        "the clock of key {:?} has been set back by about {} s; until it has caught up, its rows count as being from \
+         the moment before that",
+        key.to_string(),
+        step.as_secs()
+    )
 }
 
 /// Moves the feeds of a key by the marks of a tick.

@@ -19,6 +19,7 @@ mod key_clock;
 mod key_clocks;
 mod pace;
 mod series_clocks;
+mod step_back;
 
 use std::time::Duration;
 
