@@ -154,3 +154,24 @@ fn messages_hold_no_control_characters_and_piped_rows_keep_theirs() {
     }
     assert!(scratch.ok("clean logs --key k --time t").stdout.contains(codes));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn senders_beyond_the_memory_are_turned_away_and_the_job_goes_on() {
+    let scratch = Scratch::new();
+    let address = free_address();
+    let mut command = scratch.command_of("bash", "-c");
+    let job = Running::start(command.arg(format!(
+        "ulimit -d 200000; exec {DESILT} clean tcp://{address} {CLEAN} -o out.csv -w 1 --max-delay 10ms"
+    )));
+    let mut first = connect(&address);
+    let mut idle: Vec<_> = (0..400).map(|_| connect(&address)).collect();
+    assert_eq!(idle[399].read(&mut [0]).unwrap(), 0);
+
+    first.write_all(b"t,k,v\n1,a,1\n").unwrap();
+    wait_until("the row is written", || {
+        fs::read_to_string(scratch.path("out.csv")).is_ok_and(|text| text.contains("1,a,1"))
+    });
+    job.signal("TERM");
+    job.wait().succeeded().said(&["away", "short of memory"]);
+}

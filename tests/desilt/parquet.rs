@@ -61,3 +61,30 @@ fn pyarrow_reads_what_we_write_with_the_types_that_it_wrote() {
         .shell("python3 check.py")
         .succeeded();
 }
+
+#[test]
+#[ignore = "needs pyarrow"]
+fn a_column_of_any_type_comes_out_as_it_went_in() {
+    Scratch::new()
+        .write("check.py", include_str!("../programs/parquet_columns.py"))
+        .shell("python3 check.py")
+        .succeeded();
+}
+
+#[test]
+#[ignore = "needs pyarrow"]
+fn a_table_keeps_its_rows_and_its_metadata_however_it_was_stored() {
+    Scratch::new()
+        .write("check.py", include_str!("../programs/parquet_files.py"))
+        .shell("python3 check.py")
+        .succeeded();
+}
+
+#[test]
+#[ignore = "needs pyarrow"]
+fn a_small_file_of_large_cells_is_read_a_few_rows_at_a_time() {
+    Scratch::new()
+        .write("check.py", include_str!("../programs/parquet_large_cells.py"))
+        .shell("python3 check.py")
+        .succeeded();
+}

@@ -294,3 +294,21 @@ fn learning_finds_the_read_rate_and_the_signal_level_of_each_zone() {
     assert_eq!(scratch.text("new.toml"), expected);
     scratch.ok("visits reads.csv --site new.toml --rssi dbm");
 }
+
+#[test]
+fn a_tag_that_looks_like_a_formula_is_the_same_key_in_one_pass_and_in_two() {
+    let scratch = Scratch::new();
+    scratch
+        .write("site.toml", "[[zone]]\nname = 'A'\n[[zone]]\nname = 'B'\n")
+        .write("q.sase", "EVENT SEQ(A a, B b) WHERE [OID]");
+    for tag in ["-Nx1", "=A1", "@dock", "+x"] {
+        scratch
+            .write("reads.csv", format!("time,RID,OID\n1,A,{tag}\n20,B,{tag}\n500,A,z\n"))
+            .ok("visits reads.csv --site site.toml -o visits.csv");
+        assert!(scratch.text("visits.csv").contains(&format!("'{tag}")));
+        for input in ["reads.csv", "visits.csv --visits"] {
+            let ended = scratch.ok(&format!("detect {input} --site site.toml --query q.sase"));
+            assert_eq!(ended.json_column("key"), [tag], "{input}");
+        }
+    }
+}

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float64Type, Int64Type};
+use arrow_array::types::{Float64Type, Int64Type, TimestampNanosecondType, UInt64Type};
 use arrow_array::{
     ArrayRef, Date32Array, Decimal128Array, DurationSecondArray, Float64Array, Int32Array, Int64Array, RecordBatch,
     StringArray, TimestampMillisecondArray,
@@ -244,4 +244,66 @@ fn a_resumed_job_refuses_an_output_that_is_not_its_own() {
     let edited = scratch.text("out.csv").replacen('1', "2", 1);
     scratch.write("out.csv", &edited).run(command).failed(1, &["out.csv"]);
     assert_eq!(scratch.text("out.csv"), edited);
+}
+
+#[test]
+fn a_derived_copy_of_a_formula_equals_its_original() {
+    let scratch = Scratch::new();
+    scratch.write("in.csv", "time,state\n1,-idle\n2,@dock\n3,run\n");
+    let steps = "derive = { copy = 'state' }\nfilter = 'copy = state'\nselect = ['time']";
+    assert_eq!(
+        scratch.job_on("from = 'in.csv'", steps).ok("run job.toml").stdout,
+        "time\n1\n2\n3\n"
+    );
+}
+
+#[test]
+fn escapes_and_quotes_survive_in_the_format_that_the_output_s_name_promises() {
+    let objects = "{\"v\":1.5,\"note\":\"\\ud83d\\ude00\\u2028\"}\n";
+    let table = "v,note\r\n1.5,\"a \"\"b\"\"\r\nc\"\r\n2.5,d";
+    let table_as_objects = "{\"v\":1.5,\"note\":\"a \\\"b\\\"\\r\\nc\"}\n{\"v\":2.5,\"note\":\"d\"}\n";
+    let scratch = Scratch::new();
+    scratch.write("in.jsonl", objects).write("in.csv", table);
+    for (input, output, expected) in [
+        ("in.jsonl", "same.jsonl", objects),
+        ("in.jsonl", "other.csv", "v,note\n1.5,\u{1f600}\u{2028}\n"),
+        ("in.csv", "same.csv", table),
+        ("in.csv", "other.jsonl", table_as_objects),
+    ] {
+        scratch.ok(&format!("clean {input} --columns v -o {output}"));
+        assert_eq!(scratch.text(output), expected, "{output}");
+    }
+}
+
+#[test]
+fn a_cell_of_text_gets_a_parquet_type_that_holds_its_value() {
+    const SIX_O_CLOCK: i64 = 1_704_088_800_000_000_000;
+    let scratch = Scratch::new();
+    let stored = |cell: &str| {
+        scratch
+            .write("in.csv", format!("v,x\n1.5,\"{cell}\"\n"))
+            .ok("clean in.csv --columns v -o out.parquet");
+        Arc::clone(&scratch.read_parquet("out.parquet")["x"])
+    };
+    assert_eq!(
+        stored("18446744073709551615").as_primitive::<UInt64Type>().value(0),
+        u64::MAX
+    );
+    for (cell, nanos) in [
+        ("2024-01-01 06:00", SIX_O_CLOCK),
+        ("2024-01-01T06:00Z", SIX_O_CLOCK),
+        ("2024-01-01 06:00:00,5", SIX_O_CLOCK + 500_000_000),
+        ("2024-01-01 08:00:00+02", SIX_O_CLOCK),
+        ("2024-01-01T07:00:00+01:00[Europe/Berlin]", SIX_O_CLOCK),
+    ] {
+        assert_eq!(
+            stored(cell).as_primitive::<TimestampNanosecondType>().value(0),
+            nanos,
+            "{cell}"
+        );
+    }
+    // No timestamp in nanoseconds holds these.
+    for cell in ["9999-12-31 23:59:59", "0001-01-01T00:00:00Z", "2016-12-31T23:59:60Z"] {
+        assert_eq!(stored(cell).as_string::<i32>().value(0), cell);
+    }
 }

@@ -336,3 +336,17 @@ fn a_partition_that_gives_none_of_its_records_is_stalled() {
     wait_until("it is healthy", || job.health().0 == 200);
     assert_eq!(times_after(job, 4), [0, 1, 2, 3]);
 }
+
+#[test]
+fn a_batch_whose_last_record_was_compacted_away_does_not_hold_the_reader() {
+    let scratch = Scratch::new();
+    let (broker, producer) = start(1);
+    broker.cluster().topic("raw").cleanup_policy = "compact";
+    producer.send_times(0, 0..3);
+    broker.cluster().topic("raw").partitions[0].add_compacted_offset();
+
+    let job = scratch.live(&forward(&scratch, &broker.url("raw"), "--strict"));
+    job.reach("rows_in", 3);
+    producer.send_times(0, 4..6);
+    assert_eq!(times_after(job, 5), [0, 1, 2, 4, 5]);
+}

@@ -53,6 +53,16 @@ pub struct Log {
 }
 
 impl Log {
+    /// Ends the last batch with an offset that has no record, as if compaction had removed it.
+    pub fn add_compacted_offset(&mut self) {
+        let batch = self.batches.last_mut().unwrap();
+        let delta = record_count(&batch.bytes);
+        batch.bytes[LAST_OFFSET_DELTA..][..4].copy_from_slice(&delta.to_be_bytes());
+        set_checksum(&mut batch.bytes);
+        batch.offsets.end += 1;
+        self.end += 1;
+    }
+
     /// Returns where the log ends for a reader, which is before any open transaction if it reads committed records.
     pub fn visible_end(&self, reads_committed: bool) -> i64 {
         let first_open = self.open.values().copied().min();
