@@ -38,7 +38,7 @@ class CleanFlags(TypedDict, total=False):
     login: _Words | None
     """How to log in to a broker that a registry:// input finds. You can repeat this flag """
     lateness: str | timedelta | None
-    """How far out of time order a row may arrive [default: auto for files, 5s for live inputs, 0s for pipes] """
+    """How far out of time order a row may arrive [default: auto for files and pipes, 5s for live inputs] """
     rejects: _Path | None
     """List the rows that were set aside, for example as malformed or late, in this file """
     strict: bool | None
@@ -168,7 +168,7 @@ class DetectFlags(TypedDict, total=False):
     login: _Words | None
     """How to log in to a broker that a registry:// input finds. You can repeat this flag """
     lateness: str | timedelta | None
-    """How far out of time order a row may arrive [default: auto for files, 5s for live inputs, 0s for pipes] """
+    """How far out of time order a row may arrive [default: auto for files and pipes, 5s for live inputs] """
     rejects: _Path | None
     """List the rows that were set aside, for example as malformed or late, in this file """
     strict: bool | None
@@ -269,7 +269,7 @@ class VisitsFlags(TypedDict, total=False):
     login: _Words | None
     """How to log in to a broker that a registry:// input finds. You can repeat this flag """
     lateness: str | timedelta | None
-    """How far out of time order a row may arrive [default: auto for files, 5s for live inputs, 0s for pipes] """
+    """How far out of time order a row may arrive [default: auto for files and pipes, 5s for live inputs] """
     rejects: _Path | None
     """List the rows that were set aside, for example as malformed or late, in this file """
     strict: bool | None
@@ -363,7 +363,7 @@ class EvaluateFlags(TypedDict, total=False):
     login: _Words | None
     """How to log in to a broker that a registry:// input finds. You can repeat this flag """
     lateness: str | timedelta | None
-    """How far out of time order a row may arrive [default: auto for files, 5s for live inputs, 0s for pipes] """
+    """How far out of time order a row may arrive [default: auto for files and pipes, 5s for live inputs] """
     rejects: _Path | None
     """List the rows that were set aside, for example as malformed or late, in this file """
     strict: bool | None
@@ -488,7 +488,7 @@ class TuneFlags(TypedDict, total=False):
     login: _Words | None
     """How to log in to a broker that a registry:// input finds. You can repeat this flag """
     lateness: str | timedelta | None
-    """How far out of time order a row may arrive [default: auto for files, 5s for live inputs, 0s for pipes] """
+    """How far out of time order a row may arrive [default: auto for files and pipes, 5s for live inputs] """
     rejects: _Path | None
     """List the rows that were set aside, for example as malformed or late, in this file """
     strict: bool | None
@@ -595,7 +595,7 @@ class RunFlags(TypedDict, total=False):
     login: _Words | None
     """How to log in to a broker that a registry:// input finds. You can repeat this flag """
     lateness: str | timedelta | None
-    """How far out of time order a row may arrive [default: auto for files, 5s for live inputs, 0s for pipes] """
+    """How far out of time order a row may arrive [default: auto for files and pipes, 5s for live inputs] """
     rejects: _Path | None
     """List the rows that were set aside, for example as malformed or late, in this file """
     strict: bool | None

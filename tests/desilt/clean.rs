@@ -263,7 +263,10 @@ fn keep_raw_adds_a_column_for_each_cleaned_one() {
 fn malformed_and_late_rows_are_passed_on_counted_and_listed() {
     let scratch = Scratch::new();
     let input = "t,v\n1,5\n2,5,5\nsoon,5\n9,5\n3,5\n10,5\n";
-    let ended = scratch.pipe("clean - --time t --rejects rejects.csv --summary summary.json", input);
+    let ended = scratch.pipe(
+        "clean - --time t --lateness 0s --rejects rejects.csv --summary summary.json",
+        input,
+    );
     assert_eq!(ended.said(&["--lateness", "3 rows set aside"]).stdout, input);
     let listed: Vec<_> = scratch
         .rows("rejects.csv")
@@ -304,4 +307,20 @@ fn each_worker_writes_a_part_with_the_header() {
     rows.sort();
     expected.sort();
     assert!(rows == expected);
+}
+
+#[test]
+fn the_first_rows_are_not_repaired_for_steps_that_the_series_makes_all_the_time() {
+    let steps_in_tenths = [
+        24, -37, -3, -1, -4, 6, 0, 41, 8, -7, -4, 5, -13, -1, 35, -8, -6, -32, -5, 2,
+    ];
+    for first in [0, 7, 14] {
+        let mut level = 730;
+        let cells = steps_in_tenths.iter().cycle().skip(first).take(120).map(|step| {
+            let cell = format!("{:.1}", f64::from(level) / 10.0);
+            level += step;
+            cell
+        });
+        assert_eq!(repairs("", cells), [], "{first}");
+    }
 }

@@ -1,6 +1,7 @@
 //! The binary and the public API, as a user meets them. One test program, so that it is linked once.
 
 #[cfg(unix)]
+mod backups;
 mod brokers;
 mod chains;
 mod changes;
@@ -41,6 +42,7 @@ mod parquet;
 mod payloads;
 mod pipelines;
 #[cfg(unix)]
+mod pipes;
 mod plant;
 #[cfg(unix)]
 mod postgres;

@@ -7,8 +7,8 @@ use arrow_array::cast::AsArray;
 use arrow_schema::{DataType, FieldRef};
 use desilt_core::{Error, Result};
 use desilt_io::{
-    Chunk, ChunkReader, Destination, Dialect, Format, Input, InputDescription, Layout, ReadOptions, RepeatedHours,
-    is_parquet_file,
+    Chunk, ChunkReader, Destination, Dialect, Format, Input, InputDescription, Layout, Preview, ReadOptions,
+    RepeatedHours, is_parquet_file,
 };
 use serde::{Deserialize, Serialize};
 
@@ -322,6 +322,24 @@ impl TableInput {
         match &self.files {
             Files::Text(input) => input.sizes().map(|sizes| sizes.iter().sum()),
             Files::Typed(_, size) => *size,
+        }
+    }
+
+    /// Whether the input is text that can be read only once.
+    pub fn is_pipe(&self) -> bool {
+        matches!(&self.files, Files::Text(input) if input.sizes().is_none())
+    }
+
+    /// Reads ahead in a pipe, and returns the rows that this has found. It is none for any other input.
+    pub fn preview(&mut self) -> Result<Option<Preview<Box<dyn Splits>>>> {
+        let is_pipe = self.is_pipe();
+        match &mut self.files {
+            Files::Text(input) if is_pipe => {
+                let Preview { reader, is_whole } = input.preview()?;
+                let reader: Box<dyn Splits> = Box::new(TextSplits(reader));
+                Ok(Some(Preview { reader, is_whole }))
+            }
+            _ => Ok(None),
         }
     }
 

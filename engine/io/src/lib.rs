@@ -58,8 +58,8 @@ pub use mapping::ColumnMapping;
 pub use options::{Format, ReadOptions};
 #[doc(hidden)]
 pub use read::{
-    Cells, Chunk, ChunkReader, Input, InputDescription, LogRecord, NO_COLUMN, Origin, ParsedChunk, Parser, RawCells,
-    RepeatedHours, RowNotes, SetAside, TypedInput, expand_paths, is_parquet_file, read_text,
+    Cells, Chunk, ChunkReader, Input, InputDescription, LogRecord, NO_COLUMN, Origin, ParsedChunk, Parser, Preview,
+    RawCells, RepeatedHours, RowNotes, SetAside, TypedInput, expand_paths, is_parquet_file, read_text,
 };
 #[doc(hidden)]
 pub use sniff::SAMPLE_ROWS;

@@ -40,9 +40,9 @@ pub struct Options {
     #[cfg_attr(feature = "cli", command(flatten))]
     pub read: ReadOptions,
 
-    /// How far out of time order a row may arrive [default: auto for files, 5s for live inputs, 0s for pipes]
+    /// How far out of time order a row may arrive [default: auto for files and pipes, 5s for live inputs]
     ///
-    /// A row that arrives later than this is set aside. With auto, desilt first reads through the files to find a
+    /// A row that arrives later than this is set aside. With auto, desilt first reads through the input to find a
     /// lateness that loses no row.
     #[cfg_attr(feature = "cli", arg(
         long,

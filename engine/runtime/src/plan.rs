@@ -181,7 +181,7 @@ impl Plan {
 
     /// Returns whether the job is live and takes checkpoints, so that a later run may resume it in a changed form.
     pub fn may_change(&self) -> bool {
-        self.sink_config.is_live && self.sink_config.is_checkpointed
+        self.sink_config.is_live && self.sink_config.is_checkpointed()
     }
 
     /// Records an error in building the plan, for a method that cannot return one. Only the first error is kept.

@@ -55,7 +55,7 @@ pub(crate) fn open_output(
     let open_spool = |kind, position| FileOutput::open(&spool(destination, kind), position, config);
     let spool = match (content, position) {
         (OutputContent::Records(_), _) => open_spool(JSON_SPOOL, position)?,
-        (OutputContent::Table(schema), None) if !config.is_checkpointed && !has_untyped_columns(schema) => {
+        (OutputContent::Table(schema), None) if !config.is_checkpointed() && !has_untyped_columns(schema) => {
             return Ok(Box::new(DirectOutput::open(destination, schema)?));
         }
         // Only format version 1 stored no checksum, and it spooled a table as JSON Lines.

@@ -9,6 +9,7 @@ use super::chunk::ChunkReader;
 use super::description::InputDescription;
 use super::file_chunks::FileChunks;
 use super::open_file::OpenFile;
+use super::read_ahead::{Limits, ReadAhead};
 use super::stream::{display_name, read_error};
 use crate::options::ReadOptions;
 use crate::sniff::{self, DateOrderJudge, TimeGuess};
@@ -26,6 +27,16 @@ pub struct Input {
     first_file: Option<OpenFile>,
     /// The index of that file in `paths`.
     first_index: usize,
+    /// The reader of a pipe that has been read ahead, until [`chunks`](Self::chunks) takes it.
+    read_ahead: Option<ReadAhead>,
+}
+
+/// The part of an input that can be looked at before the job starts.
+pub struct Preview<R> {
+    /// A reader of that part.
+    pub reader: R,
+    /// Whether that part is all of the input.
+    pub is_whole: bool,
 }
 
 impl Input {
@@ -51,6 +62,7 @@ impl Input {
             sizes,
             first_index: file.index,
             first_file: Some(file),
+            read_ahead: None,
         };
         input.description.layout.time_format = match time_guess {
             TimeGuess::Certain(format) => format,
@@ -82,6 +94,9 @@ impl Input {
     ///
     /// A second call fails unless the input has [`sizes`](Self::sizes).
     pub fn chunks(&mut self) -> Result<Box<dyn ChunkReader>> {
+        if let Some(read_ahead) = self.read_ahead.take() {
+            return Ok(Box::new(read_ahead));
+        }
         let path = &self.paths[self.first_index];
         let mut file = self.first_file.take();
         if file.is_none() && self.sizes.is_some() {
@@ -98,6 +113,21 @@ impl Input {
             file,
             &self.paths,
         )?))
+    }
+
+    /// Reads ahead in an input that can be read only once, unless that has been done, and returns what was read.
+    ///
+    /// [`chunks`](Self::chunks) still gives all the rows afterwards, but cannot resume from a checkpoint.
+    pub fn preview(&mut self) -> Result<Preview<Box<dyn ChunkReader>>> {
+        let read_ahead = match self.read_ahead.take() {
+            Some(read_ahead) => read_ahead,
+            None => ReadAhead::read(self.chunks()?, Limits::default())?,
+        };
+        let read_ahead = self.read_ahead.insert(read_ahead);
+        Ok(Preview {
+            reader: Box::new(read_ahead.preview()),
+            is_whole: read_ahead.has_ended(),
+        })
     }
 
     /// Reads JSON Lines through, and adds a column for each member that its first rows lack. It does nothing for any

@@ -58,7 +58,7 @@ impl TableOutput {
             schema,
             output_id: config.output_id,
             is_live: config.is_live,
-            is_checkpointed: config.is_checkpointed,
+            is_checkpointed: config.is_checkpointed(),
             state: sink_state,
         };
         let open_sink = config.connectors.find_table_sink(&address)?;

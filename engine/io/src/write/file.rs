@@ -11,6 +11,7 @@ use crc32fast::Hasher;
 use desilt_core::driver::TextColumn;
 use desilt_core::{Error, ErrorKind, Result};
 
+use super::cut_tail::CutTail;
 use super::destination::partial_path;
 use super::resume::{self, Extent};
 use super::torn_line::{self, WholeBlocks};
@@ -32,6 +33,8 @@ pub struct FileOutput {
     length: u64,
     /// The CRC-32 of those bytes, if a checkpoint may need it.
     checksum: Option<Hasher>,
+    /// What a resumed live job has cut off the file, while it is writing the same bytes again.
+    cut_tail: Option<CutTail>,
     /// Whether a failure must leave the file in place, because a checkpoint may rely on it or the job is live.
     keep_on_failure: bool,
     /// Whether the reader of a pipe has gone away.
@@ -46,9 +49,8 @@ impl FileOutput {
             Some(position) => resume::verify(destination, position, config.is_live, Extent::AtLeast)?,
             None => None,
         };
-        let mut output =
-            Self::start(destination, resumed.map(|position| position.length), config.is_live).map_err(to_error)?;
-        if config.is_checkpointed
+        let mut output = Self::start(destination, resumed.map(|position| position.length), config).map_err(to_error)?;
+        if config.is_checkpointed()
             && let Some((path, _)) = &output.file
         {
             // A live job that starts afresh may append to a file that is not empty.
@@ -79,7 +81,8 @@ impl FileOutput {
     }
 
     /// Opens the file, device or pipe, and starts the thread that writes to it.
-    fn start(destination: &Destination, resumed_length: Option<u64>, is_live: bool) -> io::Result<Self> {
+    fn start(destination: &Destination, resumed_length: Option<u64>, config: &SinkConfig) -> io::Result<Self> {
+        let is_live = config.is_live;
         let final_path = if is_live { None } else { destination.regular_file() };
         // A job that falls back to an earlier checkpoint may have renamed its output already.
         if let Some(final_path) = &final_path
@@ -95,11 +98,19 @@ impl FileOutput {
 
         let mut length = resumed_length.unwrap_or(0);
         let mut file = None;
+        let mut cut_tail = None;
         let mut out: Box<dyn Write + Send> = match path {
             Some(path) => {
+                let mut opened = open_locked(&path)?;
+                let found = opened.metadata()?.len();
                 // A live job that starts afresh appends to whatever the file holds.
-                let truncate_to = if is_live { resumed_length } else { Some(length) };
-                let mut opened = open_locked(&path, truncate_to)?;
+                let appends = is_live && resumed_length.is_none();
+                if found > length && !appends {
+                    if is_live && let Some(directory) = &config.checkpoint_directory {
+                        cut_tail = Some(CutTail::keep(&path, length..found, directory)?);
+                    }
+                    opened.set_len(length)?;
+                }
                 length = opened.seek(io::SeekFrom::End(0))?;
                 if let Some(final_path) = &final_path
                     && let Ok(replaced) = fs::metadata(final_path)
@@ -126,6 +137,7 @@ impl FileOutput {
             writer,
             length,
             checksum: None,
+            cut_tail,
             keep_on_failure: resumed_length.is_some() || is_live,
             is_closed: false,
         })
@@ -196,6 +208,7 @@ impl Output for FileOutput {
         if let Some(checksum) = &mut self.checksum {
             checksum.update(&block);
         }
+        self.cut_tail.take_if(|tail| !tail.follow(&block));
         let result = self.writer.write(block);
         self.handle_result(result)
     }
@@ -253,18 +266,11 @@ impl Drop for FileOutput {
     }
 }
 
-/// Opens or creates a file and locks it against other runs. Only then is it cut to `truncate_to`, if that is given.
-fn open_locked(path: &Path, truncate_to: Option<u64>) -> io::Result<File> {
+/// Opens or creates a file and locks it against other runs.
+fn open_locked(path: &Path) -> io::Result<File> {
     let file = OpenOptions::new().write(true).create(true).truncate(false).open(path)?;
     if let Err(fs::TryLockError::WouldBlock) = file.try_lock() {
         return Err(io::Error::other("another run is writing it"));
-    }
-
-    let found = file.metadata()?.len();
-    if let Some(length) = truncate_to
-        && length != found
-    {
-        file.set_len(length)?;
     }
     Ok(file)
 }

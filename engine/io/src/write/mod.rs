@@ -7,6 +7,7 @@
 mod compression;
 mod conflicts;
 mod csv_rows;
+mod cut_tail;
 mod destination;
 mod file;
 mod json;

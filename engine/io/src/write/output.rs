@@ -1,5 +1,6 @@
 //! The interface that every kind of output implements, and the choice of the right kind for a destination.
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 use std::{fmt, mem};
@@ -57,6 +58,9 @@ pub trait Output {
     /// Appends a block of whole records. For an output of messages, `keys` holds the key of each line.
     fn write(&mut self, block: Vec<u8>, keys: TextColumn) -> Result<()>;
 
+    /// Sets the first part of the ids of the records from here on. An output whose records have no ids ignores it.
+    fn set_id(&mut self, _output_id: u64) {}
+
     /// Tells the output that this run has written its last block. The run's last checkpoint is still to come.
     fn end(&mut self) -> Result<()> {
         Ok(())
@@ -99,8 +103,8 @@ pub struct SinkConfig {
     pub after_checkpoint: AfterCheckpoint,
     /// Whether the job is live, in which case a file is appended to in place.
     pub is_live: bool,
-    /// Whether the job takes checkpoints, in which case a file's checksum is kept.
-    pub is_checkpointed: bool,
+    /// The directory of the job's checkpoints, if it takes any. A file's checksum is then kept.
+    pub checkpoint_directory: Option<PathBuf>,
     /// The state that [`Output::save`] returned along with the position at which the output is opened.
     pub saved_state: Vec<u8>,
     /// The monitor to which the job's inputs and outputs report their health.
@@ -110,6 +114,11 @@ pub struct SinkConfig {
 }
 
 impl SinkConfig {
+    /// Returns whether the job takes checkpoints.
+    pub fn is_checkpointed(&self) -> bool {
+        self.checkpoint_directory.is_some()
+    }
+
     /// Opens an output of text from the start, or at the `position` that [`Output::flush`] returned in an earlier run.
     pub fn open(&self, destination: &Destination, position: Option<OutputPosition>) -> Result<Box<dyn Output>> {
         match destination.address()? {

@@ -73,6 +73,10 @@ impl Output for RemoteOutput {
         }
     }
 
+    fn set_id(&mut self, output_id: u64) {
+        self.next_id.output = output_id;
+    }
+
     fn flush(&mut self) -> Result<OutputPosition> {
         match &mut self.route {
             Route::AtOnce(writer) => writer.flush()?,

@@ -18,6 +18,7 @@ use super::dataflow::{Dataflow, WorkerInput};
 use super::flow_control::{FlowControl, NextRound};
 use super::lookup::Lookups;
 use super::progress::progress_bar;
+use super::replay::ReplayEnd;
 use super::source::{LiveConfig, NextBatch};
 use super::source_reader::{SourceReader, take_ready_batches};
 use super::start::{InitialState, Startup};
@@ -26,7 +27,7 @@ use crate::checkpoint::{Checkpoint, SourceBatch, SourceOffset, StatePiece, Store
 use crate::cluster::{Cluster, FirstError};
 use crate::plan::{Plan, Settings};
 use crate::stage::{ProcessingTimeTick, RestoreTarget, RoundInfo, StageReport, memory_error};
-use crate::summary::{MESSAGES_REPEATED, RESUMED_FROM_ROW, ROWS_IN, ROWS_REJECTED};
+use crate::summary::{MESSAGES_REPEATED, RESUMED_FROM_ROW, ROWS_IN, ROWS_LATE, ROWS_REJECTED};
 use crate::ui::Dashboard;
 use crate::{LogFormat, Options, StopHandle};
 
@@ -34,6 +35,11 @@ use crate::{LogFormat, Options, StopHandle};
 ///
 /// Timely has no backpressure, so this limit is what bounds memory. A lower one leaves workers waiting for each other.
 pub(super) const MAX_ROUNDS_IN_FLIGHT: usize = 4;
+
+/// A pipe has been given too small a lateness once more than this many of its rows are late, and more than one in
+/// [`ROWS_FOR_EACH_LATE_ROW`].
+const TOLERATED_LATE_ROWS: u64 = 1000;
+const ROWS_FOR_EACH_LATE_ROW: u64 = 100;
 
 /// Drives a job from worker 0: it reads the sources, dispatches rounds, keeps the totals and triggers checkpoints.
 pub(crate) struct Coordinator {
@@ -45,6 +51,7 @@ pub(crate) struct Coordinator {
     unstarted_sources: Vec<UnstartedSource>,
     readers: Vec<SourceReader>,
     lookups: Lookups,
+    replay_end: ReplayEnd,
     checkpoints: Option<CheckpointCoordinator>,
     /// True until a checkpoint is stored, if record ids, appended files or a new version of a lookup need one before
     /// the next row is taken.
@@ -54,6 +61,8 @@ pub(crate) struct Coordinator {
     flow_control: FlowControl,
     /// The bytes of `--memory`.
     memory_limit: u64,
+    /// Whether the job reads a pipe with a lateness that it has chosen from as much of it as it could read ahead.
+    has_guessed_lateness: bool,
     /// True once the reader of an output has gone, as when a pipe is closed.
     output_closed: bool,
     progress: ProgressBar,
@@ -120,6 +129,9 @@ impl Coordinator {
         let discardable_batches: Vec<Arc<AtomicU64>> = sources.iter().map(|_| Arc::default()).collect();
         let mut ticker = Ticker::new(options, plan.operators.len());
         let lookups = Lookups::open(plan, &sources, options)?;
+        let replay_end = ReplayEnd::new(plan, &sources, is_new);
+        let has_guessed_lateness =
+            options.lateness.is_none() && !plan.sink_config.is_live && sources.iter().any(Source::is_pipe);
         let mut unstarted_sources = Vec::new();
         for (index, source) in sources.into_iter().enumerate() {
             let is_live = source.is_live();
@@ -176,11 +188,13 @@ impl Coordinator {
             unstarted_sources,
             readers: Vec::new(),
             lookups,
+            replay_end,
             checkpoints,
             needs_initial_checkpoint,
             in_flight: VecDeque::new(),
             flow_control: FlowControl::new(),
             memory_limit: options.memory(),
+            has_guessed_lateness,
             output_closed: false,
             progress,
             stop: options.stop.clone(),
@@ -267,10 +281,12 @@ impl Coordinator {
         if !self.state.pieces.is_empty() {
             return Ok(Some(self.empty_batches()));
         }
+        let is_replayed = self.replay_end.is_reached(&self.readers);
         match self.flow_control.next_round(self.in_flight.is_empty()) {
             // A source may have given its last batch before a stop, or in a round that had to wait.
             NextRound::WithInput if self.is_stopped() => Ok(Some(self.empty_batches())),
-            NextRound::WithInput if self.lookups.any_is_due(&self.readers) => Ok(self.lookup_batches()),
+            NextRound::WithInput if is_replayed && self.replay_end.needs_new_identity() => Ok(self.identity_batches()),
+            NextRound::WithInput if is_replayed && self.lookups.any_is_due(&self.readers) => Ok(self.lookup_batches()),
             NextRound::WithInput => take_ready_batches(&mut self.readers),
             NextRound::Empty => Ok(Some(self.empty_batches())),
             NextRound::Wait => Ok(None),
@@ -289,6 +305,16 @@ impl Coordinator {
         }
         self.needs_initial_checkpoint = true;
         Some(self.lookups.take_batches(&mut self.readers))
+    }
+
+    /// Returns the batches of the round whose checkpoint has a new identity, once all replayed rows have been processed.
+    fn identity_batches(&mut self) -> Option<Vec<SourceBatch>> {
+        if !self.in_flight.is_empty() {
+            return None;
+        }
+        self.needs_initial_checkpoint = true;
+        self.replay_end.choose_new_identity();
+        Some(self.empty_batches())
     }
 
     /// Returns the batches of a round without input.
@@ -442,6 +468,12 @@ impl Coordinator {
         if is_last_round && !self.stop.is_stopped() {
             check_any_row_was_read(totals)?;
         }
+        if self.has_guessed_lateness {
+            check_few_rows_are_late(totals)?;
+        }
+        if let Some(identity) = self.replay_end.take_new_identity() {
+            self.state.identity = identity;
+        }
 
         // No checkpoint is stored once an output is closed: rows that a closed pipe dropped must not count as written.
         if let Some(offsets) = round.checkpoint_offsets
@@ -490,6 +522,20 @@ fn find_node(plan: &Plan, name: &str) -> Result<usize> {
         let message = format!("the checkpoint holds state for {name}, which this job lacks");
         Error::new(ErrorKind::Checkpoint, message)
     })
+}
+
+/// Fails if so many rows of a pipe are late that the job's results would be wrong.
+fn check_few_rows_are_late(totals: &Totals) -> Result<()> {
+    let late = totals.get(ROWS_LATE);
+    let read = totals.get(ROWS_IN);
+    if late <= TOLERATED_LATE_ROWS.max(read / ROWS_FOR_EACH_LATE_ROW) {
+        return Ok(());
+    }
+    let message = format!(
+        "the pipe is too long or too slow to be sorted, and {late} of its first {read} rows are out of time order; \
+         save it as a file, or say with --lateness how long to wait for a row"
+    );
+    Err(Error::new(ErrorKind::Limit, message))
 }
 
 /// Fails if the input had rows and every one of them was rejected.

@@ -36,8 +36,6 @@ pub(super) fn is_lookup_file(plan: &Plan, index: usize, source: &Source) -> bool
 /// The lookup files of a job.
 pub(super) struct Lookups {
     all: Vec<Lookup>,
-    /// For each source, the number of batches after which its replay is over.
-    replay_ends: Vec<u64>,
     /// The sources whose versions were taken for the round that is about to begin.
     pub reloaded: Vec<usize>,
 }
@@ -89,7 +87,6 @@ impl Lookups {
         }
         Ok(Self {
             all,
-            replay_ends: sources.iter().map(Source::journalled_batches).collect(),
             reloaded: Vec::new(),
         })
     }
@@ -116,7 +113,7 @@ impl Lookups {
         self.all.iter().any(is_unread)
     }
 
-    /// Returns whether a lookup has a version that its join lacks, and no journal is being replayed.
+    /// Returns whether a lookup has a version that its join lacks.
     pub fn any_is_due(&mut self, readers: &[SourceReader]) -> bool {
         for lookup in &mut self.all {
             if let Some(newest) = lookup.versions.try_iter().last() {
@@ -125,9 +122,7 @@ impl Lookups {
             let held = &readers[lookup.source].offset.position;
             lookup.pending.take_if(|version| *held == version.position);
         }
-        let mut ends = readers.iter().zip(&self.replay_ends);
         self.all.iter().any(|lookup| lookup.pending.is_some())
-            && ends.all(|(reader, &end)| reader.offset.batches >= end)
     }
 
     /// Returns the batches of a round that has the pending versions, and nothing else.

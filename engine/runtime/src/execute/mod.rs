@@ -11,6 +11,7 @@ mod flow_control;
 mod lookup;
 mod panics;
 mod progress;
+mod replay;
 mod scan;
 mod source;
 mod source_reader;

@@ -110,6 +110,10 @@ impl Source {
         matches!(self, Self::Live(..))
     }
 
+    pub(super) fn is_pipe(&self) -> bool {
+        matches!(self, Self::Files(input) if input.is_pipe())
+    }
+
     /// Returns the handle through which a live source learns of stored checkpoints.
     pub(super) fn checkpoint_listeners(&self) -> CheckpointListeners {
         match self {

@@ -3,9 +3,12 @@
 //! Before the first round, process 0 either resumes from a checkpoint or, for a new job, decides how late rows may be.
 
 use std::path::Path;
+use std::time::Duration;
 
+use desilt_batch::Splits;
 use desilt_core::driver::Lateness;
 use desilt_core::{Error, Result};
+use desilt_io::Preview;
 use indicatif::ProgressBar;
 
 use super::lookup::is_lookup_file;
@@ -21,6 +24,10 @@ use crate::{Options, random_identity};
 
 /// The name of the setting that holds the size of an input.
 const INPUT_SIZE: &str = "the input's size";
+
+/// The greatest lateness that is chosen for a pipe whose end has not been seen. Such a pipe may never end, so one wrong
+/// time among its first rows must not hold up all its results.
+const MAX_LATENESS_OF_FEED: Duration = Duration::from_secs(60);
 
 /// What process 0 needs in order to find a job's initial state.
 pub(super) struct Startup<'a> {
@@ -152,37 +159,56 @@ impl Startup<'_> {
         outline
     }
 
-    /// Chooses the allowed lateness of each of the plan's readers. With `--lateness auto` this scans the files.
+    /// Chooses the allowed lateness of each of the plan's readers. With `--lateness auto` this scans the inputs.
     fn choose_lateness(&self, sources: &mut [Source]) -> Result<Vec<Lateness>> {
         let given = self.options.lateness.unwrap_or_default();
         let mut per_reader = vec![Lateness::default(); self.plan.readers];
         for (index, scan) in ScanPlan::all(&self.plan.logical, sources.len()) {
             let source = &mut sources[index];
+            let sample = self.rows_to_measure(source, &scan)?;
+            // A wrong time in the part of an input that is not measured must not be believed.
+            let is_open_ended = self.options.lateness.is_none() && !sample.as_ref().is_some_and(|rows| rows.is_whole);
             for (step, ..) in &scan.steps {
                 if let ScanStep::Measure { reader, projection } = step {
-                    // A pipe cannot be measured first, so a wrong time in it must not be believed.
-                    let is_unmeasured = source.size().is_none() && self.options.lateness.is_none();
                     per_reader[*reader] = Lateness {
                         allowed: given,
                         given,
-                        live: source.is_live() || (is_unmeasured && !projection.per_key_watermarks),
+                        live: source.is_live() || (is_open_ended && !projection.per_key_watermarks),
                         ..Lateness::default()
                     };
                 }
             }
 
-            if let Source::Files(input) = source
-                && self.options.lateness.is_none()
-                && input.size().is_some()
-            {
-                self.progress.set_message("checking the order of rows");
-                let splits = input.splits(&scan.demand)?;
-                for (reader, disorder) in scan::measure_disorder(&scan, splits, self.cluster, self.progress)? {
-                    per_reader[reader].allowed = disorder;
-                }
+            let Some(sample) = sample else { continue };
+            let limit = if sample.is_whole {
+                Duration::MAX
+            } else {
+                MAX_LATENESS_OF_FEED
+            };
+            for (reader, disorder) in scan::measure_disorder(&scan, sample.reader, self.cluster, self.progress)? {
+                per_reader[reader].allowed = disorder.min(limit);
             }
         }
         Ok(per_reader)
+    }
+
+    /// Returns the rows of a source whose order `--lateness auto` measures: all those of files, and the first of a pipe.
+    fn rows_to_measure(&self, source: &mut Source, scan: &ScanPlan) -> Result<Option<Preview<Box<dyn Splits>>>> {
+        let (Source::Files(input), None) = (source, self.options.lateness) else {
+            return Ok(None);
+        };
+        self.progress.set_message("checking the order of rows");
+        if input.size().is_some() {
+            return Ok(Some(Preview {
+                reader: input.splits(&scan.demand)?,
+                is_whole: true,
+            }));
+        }
+        // A live job that has changed chooses its lateness anew, and must still be able to resume the pipe.
+        if self.plan.sink_config.is_live {
+            return Ok(None);
+        }
+        input.preview()
     }
 }
 

@@ -25,7 +25,7 @@ pub(crate) fn add_table(
     counter: RowCounter,
 ) {
     let is_streamed = host.is_streaming && destination.name() == Host::DATA;
-    if plan.sink_config.is_checkpointed && !is_streamed {
+    if plan.sink_config.is_checkpointed() && !is_streamed {
         plan.record_error(Error::usage(
             "--checkpoint needs an output or a stream, since a result in memory would not survive a crash",
         ));

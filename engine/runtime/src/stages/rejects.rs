@@ -136,7 +136,7 @@ impl RejectCollector {
         let file = &self.layout.files[rejected.file];
         let line = rejected.line;
         let reason = if rejected.reason == LATE {
-            "the row is further out of order than --lateness allows"
+            "the row came after the job had passed its time (see --lateness)"
         } else {
             &rejected.reason
         };

@@ -91,7 +91,7 @@ impl RollingOutput {
             format,
             claimed_files: config.claimed_files.clone(),
             is_live: config.is_live,
-            is_durable: config.is_checkpointed,
+            is_durable: config.is_checkpointed(),
         };
         let state = if config.saved_state.is_empty() {
             adopt_spools(&publisher).map_err(|cause| publisher.error(&cause))?
@@ -112,7 +112,7 @@ impl RollingOutput {
             state,
             head: Vec::new(),
             lateness: config.lateness,
-            after_checkpoint: config.is_checkpointed.then(|| config.after_checkpoint.clone()),
+            after_checkpoint: config.is_checkpointed().then(|| config.after_checkpoint.clone()),
             buffered_bytes: 0,
             unsynced: BTreeSet::new(),
             last_closing: Instant::now(),

@@ -124,7 +124,7 @@ impl Job {
         let sink_config = SinkConfig {
             connectors: options.all_connectors(),
             is_live,
-            is_checkpointed: options.checkpoint.is_some(),
+            checkpoint_directory: options.checkpoint.clone(),
             outboxes: options.checkpoint.as_deref().map(desilt_io::Outboxes::new),
             lateness: options.lateness.unwrap_or_default(),
             ..SinkConfig::default()
