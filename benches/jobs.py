@@ -75,13 +75,14 @@ def shapes() -> None:
 
 
 def checkpoints() -> None:
-    for title, file, repeats in [
-        ("1,000 keys", log(20_000_000, 1000), 5),
-        ("a million keys", log(5_000_000, 1_000_000), 1),
+    for title, file in [
+        ("1,000 keys", log(20_000_000, 1000)),
+        ("a million keys of 2 rows", log(2_000_000, 1_000_000)),
+        ("a million keys of 5 rows", log(5_000_000, 1_000_000)),
     ]:
         plain = f"clean {file} {CLEAN}"
         every = f"{plain} --checkpoint state --checkpoint-every 1s"
-        show(title, in_turn({"none": command(plain), "a checkpoint every second": command(every)}, repeats))
+        show(title, in_turn({"none": command(plain), "a checkpoint every second": command(every)}))
 
 
 def rfid() -> None:

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use postcard::ser_flavors::Flavor;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -16,19 +17,44 @@ pub fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>> {
 
 /// Encodes a value at the end of `bytes`.
 pub fn append<T: Serialize + ?Sized>(value: &T, bytes: &mut Vec<u8>) -> Result<()> {
-    *bytes = encode_into(value, std::mem::take(bytes))?;
-    Ok(())
+    postcard::serialize_with_flavor(value, Appender(bytes)).map_err(encoding_error::<T>)
+}
+
+/// Postcard's output for a vector. State is mostly small numbers, and this stores each without a call of `memcpy`.
+struct Appender<'a>(&'a mut Vec<u8>);
+
+impl Flavor for Appender<'_> {
+    type Output = ();
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    #[inline]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        match bytes {
+            &[byte] => self.0.push(byte),
+            _ => self.0.extend_from_slice(bytes),
+        }
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
 }
 
 /// Encodes a value into a writer, flushes that, and returns it. An error does not tell why the writer has failed.
 #[inline]
 pub fn encode_into<T: Serialize + ?Sized, W: Write>(value: &T, writer: W) -> Result<W> {
-    postcard::to_io(value, writer).map_err(|cause| {
-        Error::new(
-            ErrorKind::Checkpoint,
-            format!("cannot store a {}: {cause}", std::any::type_name::<T>()),
-        )
-    })
+    postcard::to_io(value, writer).map_err(encoding_error::<T>)
+}
+
+fn encoding_error<T: ?Sized>(cause: postcard::Error) -> Error {
+    let message = format!("cannot store a {}: {cause}", std::any::type_name::<T>());
+    Error::new(ErrorKind::Checkpoint, message)
 }
 
 /// Decodes a value that [`encode`] wrote. Any bytes after it are ignored.
