@@ -149,17 +149,40 @@ fn no_value_leads_out_of_the_folder_or_hides_a_file() {
 }
 
 #[test]
-fn no_value_replaces_an_input_or_another_output() {
+fn no_value_replaces_an_input_another_output_or_a_stranger_s_file() {
     let scratch = Scratch::new();
     let input = "k,v\nin,1\nlist,2\nold,3\n";
-    scratch.write("in.csv", input).write("old.csv", "of an earlier run");
+    scratch.write("in.csv", input).write("old.csv", "of a stranger");
     scratch.ok("clean in.csv --key k -o '{k}.csv' --rejects list.csv");
     assert_eq!(
         scratch.list("."),
-        ["in.csv", "in~2.csv", "list.csv", "list~2.csv", "old.csv"]
+        ["in.csv", "in~2.csv", "list.csv", "list~2.csv", "old.csv", "old~2.csv"]
     );
     assert_eq!(scratch.text("in.csv"), input);
-    assert_eq!(scratch.text("old.csv"), "k,v\nold,3\n");
+    assert_eq!(scratch.text("old.csv"), "of a stranger");
+    assert_eq!(scratch.text("old~2.csv"), "k,v\nold,3\n");
+}
+
+#[test]
+fn a_run_replaces_the_files_of_its_own_input_and_no_others() {
+    let morning = "time,v\n2026-01-01T10:00:00Z,1.5\n";
+    let afternoon = "time,v\n2026-01-01T15:00:00Z,2.5\n";
+    let evening = format!("{afternoon}2026-01-01T20:00:00Z,3.5\n");
+    let scratch = Scratch::new();
+    let archive = |name: &str, text: &str| {
+        scratch
+            .write(name, text)
+            .ok(&format!("clean {name} -o 'out/{{time:%F}}.csv'"))
+    };
+    archive("export.csv", morning);
+    archive("renamed.csv", morning);
+    assert_eq!(scratch.list("out"), ["2026-01-01.csv"]);
+
+    archive("export.csv", afternoon).said(&["got a number", "2026-01-01~2.csv"]);
+    archive("export.csv", &evening);
+    assert_eq!(scratch.list("out"), ["2026-01-01.csv", "2026-01-01~2.csv"]);
+    assert_eq!(scratch.text("out/2026-01-01.csv"), morning);
+    assert_eq!(scratch.text("out/2026-01-01~2.csv"), evening);
 }
 
 #[test]

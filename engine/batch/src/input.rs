@@ -1,10 +1,12 @@
 //! Opens files of any format as one table.
 
 use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_schema::{DataType, FieldRef};
+use desilt_core::driver::encode;
 use desilt_core::{Error, Result};
 use desilt_io::{
     Chunk, ChunkReader, Destination, Dialect, Format, Input, InputDescription, Layout, Preview, ReadOptions,
@@ -117,6 +119,21 @@ impl TableDescription {
     /// How the input is written.
     pub fn layout(&self) -> &Layout {
         &self.layout
+    }
+
+    /// A checksum of the name of the first file and of how it begins. It stays the same while a log grows.
+    pub fn fingerprint(&self) -> Result<u32> {
+        let mut checksum = crc32fast::Hasher::new();
+        let name = Path::new(&self.layout.files[0]).file_name().unwrap_or_default();
+        checksum.update(name.as_encoded_bytes());
+        match &self.first_rows {
+            Split::Text(chunk) => {
+                let mut lines = chunk.text.trim_ascii_start().split(|byte| b"\r\n".contains(byte));
+                checksum.update(lines.next().unwrap_or_default());
+            }
+            typed => checksum.update(&encode(typed)?),
+        }
+        Ok(checksum.finalize())
     }
 
     /// The schema of the input's table.

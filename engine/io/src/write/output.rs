@@ -99,6 +99,8 @@ pub struct SinkConfig {
     pub time_zone: Option<TimeZone>,
     /// The files that no rolling file may replace.
     pub claimed_files: ClaimedFiles,
+    /// What tells the job's main input from any other, so that rolling files replace only those of the same input.
+    pub input_fingerprint: u32,
     /// Where an output leaves what it may only do once a checkpoint is stored.
     pub after_checkpoint: AfterCheckpoint,
     /// Whether the job is live, in which case a file is appended to in place.

@@ -5,10 +5,11 @@
 //! when it will get no more rows. It is *published* when it has been written from its spool and renamed into place.
 //!
 //! A file is published only after a checkpoint has stored it as closed, so no replay writes its rows again. A published
-//! file is never read or changed, and so may be moved away.
+//! file is never changed, and so may be moved away.
 
 mod closing;
 mod output;
+mod provenance;
 mod publisher;
 mod spool;
 mod staging;

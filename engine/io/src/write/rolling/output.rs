@@ -91,6 +91,7 @@ impl RollingOutput {
             format,
             claimed_files: config.claimed_files.clone(),
             is_live: config.is_live,
+            input_fingerprint: config.input_fingerprint,
             is_durable: config.is_checkpointed(),
         };
         let state = if config.saved_state.is_empty() {

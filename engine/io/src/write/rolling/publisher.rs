@@ -16,7 +16,7 @@ use desilt_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::staging::{Form, Staging};
-use super::{ClaimedFiles, NameTemplate, RollingFormat, Spool};
+use super::{ClaimedFiles, NameTemplate, RollingFormat, Spool, provenance};
 use crate::durable::sync_directory;
 use crate::{Destination, write_error};
 
@@ -39,6 +39,8 @@ pub(super) struct Publisher {
     pub claimed_files: ClaimedFiles,
     /// Whether the job is live, in which case it replaces no file.
     pub is_live: bool,
+    /// The fingerprint of the job's input. A job over files replaces the files that were made from the same one.
+    pub input_fingerprint: u32,
     /// Whether each step must survive a power cut.
     pub is_durable: bool,
 }
@@ -89,13 +91,25 @@ impl Publisher {
         self.sync(staging.directory())?;
 
         let mut changed_directories = BTreeSet::new();
+        let mut renumbered = Vec::new();
         for file in files {
             let whole = staging.path(file.id, Form::Whole);
             if whole.try_exists()? {
                 let path = self.move_to_folder(&whole, file)?;
+                if !self.is_live && path != self.path_of(&file.name, file.number) {
+                    renumbered.push(path.clone());
+                }
                 let depth = Path::new(&file.name).components().count();
                 changed_directories.extend(path.ancestors().skip(1).take(depth).map(Path::to_owned));
             }
+        }
+        if let Some(first) = renumbered.first() {
+            tracing::warn!(
+                "the names of some files are taken by files that were not made from this input, so they got a number: \
+                 {} in all, such as {}",
+                renumbered.len(),
+                first.display()
+            );
         }
         for directory in changed_directories {
             // The directory may have been moved away already.
@@ -118,8 +132,9 @@ impl Publisher {
         if self.is_live {
             path = self.path_of(&file.name, self.first_unused_number(&file.name, file.number));
         } else {
+            provenance::stamp(whole, self.input_fingerprint);
             let mut number = file.number;
-            while !self.claimed_files.claim(&path) {
+            while !(self.claimed_files.claim(&path) && provenance::may_take(&path, whole, self.input_fingerprint)?) {
                 number += 1;
                 path = self.path_of(&file.name, number);
             }

@@ -255,6 +255,9 @@ impl Job {
         })?;
         self.read_options.push(options.clone());
 
+        if source_index == 0 {
+            self.plan.borrow_mut().sink_config.input_fingerprint = description.fingerprint()?;
+        }
         self.plan.borrow_mut().sources.push(source_name(description.layout()));
         if self.options.has_key_clocks(names) {
             self.plan.borrow_mut().sources_with_key_clocks.push(source_index);
