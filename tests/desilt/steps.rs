@@ -132,7 +132,7 @@ fn the_aggregates_of_series_agree_with_their_definitions_in_sliding_windows() {
 
         let pairs = || points.iter().zip(&points[1..]);
         let area: f64 = pairs().map(|(a, b)| (a.1 + b.1) / 2.0 * (b.0 - a.0)).sum();
-        let growth = pairs()
+        let growth: f64 = pairs()
             .map(|(a, b)| if b.1 < a.1 * 0.999 { b.1 } else { b.1 - a.1 })
             .sum();
         let sum_of = |part: fn(f64) -> f64| points.iter().map(|point| part(point.1.to_radians())).sum::<f64>();
@@ -141,11 +141,13 @@ fn the_aggregates_of_series_agree_with_their_definitions_in_sliding_windows() {
         sorted.sort_by(f64::total_cmp);
         let median = (sorted[(sorted.len() - 1) / 2] + sorted[sorted.len() / 2]) / 2.0;
 
-        for (found, expected) in
-            window[3..]
-                .iter()
-                .zip([area, area / (last_time - first_time), growth, direction, median])
-        {
+        for (found, expected) in window[3..].iter().zip([
+            area,
+            area / (last_time - first_time),
+            growth.max(0.0),
+            direction,
+            median,
+        ]) {
             assert!(
                 (found.parse::<f64>().unwrap() - expected).abs() < 1e-6,
                 "{window:?}: {expected}"
@@ -284,6 +286,8 @@ fn each_test_of_an_alert_keeps_its_outcome_until_a_row_has_its_values() {
     }
     let without_h = "a,0,90,\na,3,90,\na,4,70,\nb,5,1,1\n";
     assert_eq!(changes(without_h, "t > 80 OR h > 90"), "2,firing\n4,resolved\n");
+    let of_two_sensors = "a,0,1,90\na,1,2,\na,9,2,20\n";
+    assert_eq!(changes(of_two_sensors, "t = 2 AND h > 80"), "");
     let broken_early = "a,0,90,50\na,1,70,\na,2,90,\na,9,90,\n";
     assert_eq!(changes(broken_early, "t > 80 AND h > 40"), "4,firing\n");
 }
@@ -293,6 +297,10 @@ fn a_counter_whose_last_digit_wavers_has_not_restarted() {
     let rows = "machine,time,m\na,0,50000.2\na,1,50000.3\na,2,50000.2\na,3,50000.5\na,4,2\n";
     let steps = "window = { tumbling = '1h', compute = { grown = 'round(increase(m), 1)' } }\nselect = ['grown']";
     assert_eq!(output(rows, steps, ""), "grown\n2.3\n");
+    assert_eq!(
+        output("machine,time,m\na,0,50000.3\na,1,50000.2\n", steps, ""),
+        "grown\n0\n"
+    );
 }
 
 #[test]

@@ -68,11 +68,14 @@ impl<P: Payload> Alert<P> {
     }
 
     fn on_tests(&self, state: &mut AlertState<P>, row: Row<P>, formula: &Expr<usize>, cx: &mut Context<'_, Row<P>>) {
+        // A row that rules the condition out says nothing for later rows. In `sensor = 'temp' AND value > 80`, its
+        // value may be that of another sensor.
+        let is_ruled_out = formula.eval(&|&test| row.values[test].value()).value() == Value::Truth(false);
         state.outcomes.resize(row.values.len(), false);
         let mut is_news = false;
         for (outcome, value) in state.outcomes.iter_mut().zip(&row.values) {
             if let Some(holds) = value.value().as_truth() {
-                *outcome = holds;
+                *outcome = holds && !is_ruled_out;
                 is_news = true;
             }
         }

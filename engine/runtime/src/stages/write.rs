@@ -121,11 +121,6 @@ pub(crate) struct OutputSpec {
 }
 
 impl OutputSpec {
-    /// Returns the first part of the ids of the output's records, while the job has this identity.
-    fn output_id(&self, job_identity: u64) -> u64 {
-        job_identity.wrapping_add(self.sink_config.output_id)
-    }
-
     /// Returns the destination of one part, or of the whole output if it is not written in parts.
     fn destination_of(&self, part: usize) -> Destination {
         if self.destination.is_part_directory() {
@@ -189,7 +184,7 @@ impl Write {
         }
 
         let mut sink_config = self.spec.sink_config.clone();
-        sink_config.output_id = self.spec.output_id(job_identity);
+        sink_config.output_id = job_identity.wrapping_add(sink_config.output_id);
         sink_config.saved_state = mem::take(&mut self.restored_state);
 
         // The worker's own part starts afresh, unless it is among the restored ones.
@@ -219,8 +214,6 @@ impl Stage for Write {
         let Some(output) = self.outputs.get_mut(&worker) else {
             return Ok(());
         };
-
-        output.set_id(self.spec.output_id(context.round.identity));
 
         let mut blocks = context.receive(self.input)?;
         blocks.sort_by_key(|block| block.index);

@@ -133,7 +133,7 @@ impl Summary {
             (Self::Numbers(numbers), Aggregate::Quantile(fraction)) => quantile(numbers, fraction.get()),
             (Self::Series { sum, .. }, Aggregate::Integral) => sum.get(),
             (Self::Series { first, last, sum }, Aggregate::Increase) => {
-                last.number.get() - first.number.get() + sum.get()
+                (last.number.get() - first.number.get() + sum.get()).max(0.0)
             }
             (Self::Series { first, last, .. }, _) if first.time == last.time => last.number.get(),
             (Self::Series { first, last, sum }, _) => sum.get() / last.time.since(first.time).as_secs_f64(),
