@@ -88,9 +88,9 @@ fn a_row_that_comes_long_after_its_turn_counts_while_its_window_is_open() {
 /// Sends two hours of rows, and then rows in real time from a clock that has been set back, until one is not late.
 ///
 /// Returns the directory, how the job ended, and how many rows of the new clock were not late.
-fn set_clock_back(seconds: i64) -> (Scratch, Ended, u64) {
+fn set_clock_back(seconds: i64, steps: &str) -> (Scratch, Ended, u64) {
     let scratch = Scratch::new();
-    let address = scratch.live_job(MINUTES);
+    let address = scratch.live_job(steps);
     let job = scratch.live("run job.toml -o out.csv --summary summary.json");
     let mut feed = connect(&address);
     feed.write_all(rows("a", 0..7230).as_bytes()).unwrap();
@@ -112,14 +112,20 @@ fn set_clock_back(seconds: i64) -> (Scratch, Ended, u64) {
 
 #[test]
 fn the_rows_of_a_clock_that_is_set_back_a_little_count_in_the_open_window() {
-    let (scratch, ended, accepted) = set_clock_back(300);
+    let (scratch, ended, accepted) = set_clock_back(300, MINUTES);
     ended.said(&["\"a\" has been set back"]);
     assert_eq!(scratch.written()[120..], [format!("a,7200,7260,{}", 30 + accepted)]);
 }
 
 #[test]
+fn equal_readings_of_a_clock_that_is_set_back_are_no_duplicates() {
+    let (scratch, _, accepted) = set_clock_back(300, "dedupe = {}");
+    assert_eq!(scratch.written().len() as u64, 7230 + accepted);
+}
+
+#[test]
 fn a_key_whose_clock_is_set_back_an_hour_starts_afresh() {
-    let (scratch, _, accepted) = set_clock_back(3630);
+    let (scratch, _, accepted) = set_clock_back(3630, MINUTES);
     let mut last_windows = scratch.written().split_off(120);
     last_windows.sort();
     assert_eq!(

@@ -27,6 +27,8 @@ pub(super) struct FeedRules {
     /// A step forward of up to this much more than expected needs no confirmation.
     tolerance: Duration,
     idle: Option<Duration>,
+    /// Whether rows from a clock that has been set back are told from late ones. With `--lateness`, they are not.
+    follows_steps_back: bool,
 }
 
 impl FeedRules {
@@ -39,6 +41,7 @@ impl FeedRules {
             lateness: if is_in_order { Duration::ZERO } else { lateness },
             tolerance,
             idle: settings.idle,
+            follows_steps_back: settings.lateness.is_none(),
         }
     }
 }
@@ -151,26 +154,39 @@ impl Feed {
         }
     }
 
-    /// Notes the time of a row, and returns whether it shows that the feed's clock has been set back: it is far before
-    /// the present run, and either that run is a single time or the row before it was so too.
+    /// Notes the time of a row, and returns whether it shows that the feed's clock has been set far back.
     #[inline]
-    pub fn is_set_back_to(&mut self, time: Timestamp) -> bool {
+    pub fn is_set_back_to(&mut self, time: Timestamp, now: Duration, rules: FeedRules) -> bool {
+        let is_before_run = self.follow_rows_before_run(time);
+        let is_running_behind = rules.follows_steps_back && self.follow_step_back(time, now);
+        is_before_run || (is_running_behind && self.max_time.since(time) > self.least_reset())
+    }
+
+    /// Returns whether a row is far before the present run, and either that run is a single time or the row before it
+    /// was so too.
+    #[inline]
+    fn follow_rows_before_run(&mut self, time: Timestamp) -> bool {
         let is_before_run = time < self.run_start && self.run_start.since(time) > self.least_reset();
         let was_before_run = std::mem::replace(&mut self.was_set_back, is_before_run);
         is_before_run && (was_before_run || self.run_start == self.max_time)
     }
 
-    /// Notes the time of a row, and returns by how much the feed's clock is behind its greatest time, if it has been
-    /// set back and is running on from there.
+    /// Returns whether a row belongs to a confirmed [`StepBack`].
     #[inline]
-    pub fn follow_step_back(&mut self, time: Timestamp, now: Duration) -> Option<Duration> {
+    fn follow_step_back(&mut self, time: Timestamp, now: Duration) -> bool {
         if time >= self.max_time {
             self.step_back = None;
-            return None;
+            return false;
         }
         let step_back = self.step_back.get_or_insert_with(|| StepBack::new(time, now));
         step_back.follow(time, now);
-        step_back.is_confirmed.then(|| self.max_time.since(time))
+        step_back.is_confirmed
+    }
+
+    /// Moves the held time just past itself and `least`, and returns it. So no held row looks like a duplicate.
+    pub fn next_held_time(&mut self, least: Timestamp) -> Timestamp {
+        self.max_time = self.max_time.max(least) + ONE_NANOSECOND;
+        self.max_time
     }
 
     /// Returns the time at which the feed stands still until its clock has caught up, if that has been set back.
@@ -181,14 +197,14 @@ impl Feed {
     }
 
     /// Returns whether the present step back is yet to be reported, and takes it as reported from now on.
-    pub fn must_report_step_back(&mut self) -> bool {
+    pub fn take_unreported_step_back(&mut self) -> bool {
         self.step_back
             .as_mut()
             .is_some_and(|step_back| !std::mem::replace(&mut step_back.is_reported, true))
     }
 
     /// Returns the least step that is taken for a change of the clock. A shorter one is a pause, or a backlog.
-    pub fn least_reset(&self) -> Duration {
+    fn least_reset(&self) -> Duration {
         MIN_RESET.max(MIN_RESET_STEPS * self.pace.usual_step())
     }
 

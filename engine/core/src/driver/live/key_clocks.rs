@@ -154,13 +154,13 @@ impl<A: OperatorAdapter, T> KeyClocks<A, T> {
         } else if let Some(feed) = entry.clock.feeds.get_mut(&id)
             && let Some(held_time) = feed.held_time()
         {
-            if feed.must_report_step_back() {
+            if feed.take_unreported_step_back() {
                 let device = id.1.as_ref().unwrap_or(key);
                 keys.effects
                     .warnings
                     .push(step_back_warning(device, held_time.since(event.time)));
             }
-            event.time = held_time.max(entry.clock.open_from);
+            event.time = feed.next_held_time(entry.clock.open_from);
             self.enqueue(entry, event);
         } else {
             self.late.push(Late { event, reason: LATE });
@@ -190,13 +190,7 @@ impl<A: OperatorAdapter, T> KeyClocks<A, T> {
         let now = self.now;
         let rules = self.rules.feeds[id.0];
         let feed = entry.clock.feeds.entry(id.clone()).or_insert_with(|| Feed::new(now));
-        let mut is_set_back = feed.is_set_back_to(time);
-        if !self.rules.is_lateness_given
-            && let Some(step) = feed.follow_step_back(time, now)
-        {
-            is_set_back |= step > feed.least_reset();
-        }
-        is_set_back &= may_start_afresh;
+        let is_set_back = feed.is_set_back_to(time, now, rules) && may_start_afresh;
         if is_set_back {
             feed.restart();
         }

@@ -43,7 +43,8 @@ impl StepBack {
 
     /// Takes in the time of the next row of the run.
     pub fn follow(&mut self, time: Timestamp, now: Duration) {
-        if self.is_confirmed {
+        // A backlog may put the rows ahead of the wall clock, but a row from before the run is no part of it.
+        if self.is_confirmed && time >= self.first_time {
             return;
         }
         let waited = now.saturating_sub(self.first_heard);
@@ -79,6 +80,15 @@ mod tests {
         assert_eq!(confirming_row([(0, 0), (600, 610)]), Some(1));
         let after_a_burst = (0..20).map(|row: i64| (row * 60, row.max(10) as u64 * 60));
         assert_eq!(confirming_row(after_a_burst), Some(11));
+    }
+
+    #[test]
+    fn a_wrong_time_is_no_part_of_a_confirmed_step() {
+        let mut step_back = StepBack::new(Timestamp::from_secs(9000), Duration::ZERO);
+        for (time, now, is_confirmed) in [(9005, 5, true), (9060, 6, true), (0, 7, false)] {
+            step_back.follow(Timestamp::from_secs(time), Duration::from_secs(now));
+            assert_eq!(step_back.is_confirmed, is_confirmed);
+        }
     }
 
     #[test]
