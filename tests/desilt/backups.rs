@@ -31,8 +31,9 @@ fn the_rows_that_a_file_got_after_the_backup_are_kept() {
     let scratch = Scratch::new();
     let messages = restore_between_rows(&scratch, "out.csv");
     assert_eq!(scratch.text("out.csv"), "time,k,v\n1,a,1.5\n3,a,1.5\n");
-    assert!(messages.contains("state/cut/17-25.out.csv"), "{messages}");
-    assert_eq!(scratch.text("state/cut/17-25.out.csv"), "2,a,1.5\n");
+    let copy = format!("state/cut/{}", scratch.list("state/cut")[0]);
+    assert!(messages.contains(&copy), "{messages}");
+    assert_eq!(scratch.text(&copy), "2,a,1.5\n");
 }
 
 #[test]

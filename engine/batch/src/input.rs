@@ -1,7 +1,6 @@
 //! Opens files of any format as one table.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -121,11 +120,10 @@ impl TableDescription {
         &self.layout
     }
 
-    /// A checksum of the name of the first file and of how it begins. It stays the same while a log grows.
+    /// A checksum of the path of the first file and of how it begins. It stays the same while a log grows.
     pub fn fingerprint(&self) -> Result<u32> {
         let mut checksum = crc32fast::Hasher::new();
-        let name = Path::new(&self.layout.files[0]).file_name().unwrap_or_default();
-        checksum.update(name.as_encoded_bytes());
+        checksum.update(self.layout.files[0].as_bytes());
         match &self.first_rows {
             Split::Text(chunk) => {
                 let mut lines = chunk.text.trim_ascii_start().split(|byte| b"\r\n".contains(byte));

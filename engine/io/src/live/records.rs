@@ -61,8 +61,8 @@ pub struct Record<'a> {
 
 /// The id of a record, written as in `9f3a51c2d07be844-1200`.
 ///
-/// The first part identifies the output, and the second is the record's sequence number in it. A record that is sent
-/// again after a crash has the same id. The new records of a live job get another first part after each restart.
+/// The first part identifies the output and stays the same across restarts. The second is the record's sequence number
+/// in that output. It always rises, and jumps ahead for the new records of a live job after each restart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct RecordId {
     pub(crate) output: u64,

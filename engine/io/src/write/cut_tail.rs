@@ -5,8 +5,8 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
-use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use crate::durable::{create_private_directory, create_private_file, sync_directory};
 
@@ -24,15 +24,21 @@ pub(super) struct CutTail {
 }
 
 impl CutTail {
-    /// Makes a durable copy of the `extent` of a file, which reaches to its end.
-    pub fn keep(original: &Path, extent: Range<u64>, checkpoint_directory: &Path) -> io::Result<Self> {
+    /// Makes a durable copy of a file from the byte at `start` on.
+    pub fn keep(original: &Path, start: u64, checkpoint_directory: &Path) -> io::Result<Self> {
         let directory = checkpoint_directory.join(DIRECTORY);
         create_private_directory(&directory)?;
         let name = original.file_name().unwrap_or_default().to_string_lossy();
-        let copy_path = directory.join(format!("{}-{}.{name}", extent.start, extent.end));
+        // The time of the last change keeps one copy from replacing another.
+        let changed = original
+            .metadata()?
+            .modified()?
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default();
+        let copy_path = directory.join(format!("{}-{start}.{name}", changed.as_millis()));
 
         let mut tail = File::open(original)?;
-        tail.seek(SeekFrom::Start(extent.start))?;
+        tail.seek(SeekFrom::Start(start))?;
         let mut copy = create_private_file(&copy_path)?;
         let remaining = io::copy(&mut tail, &mut copy)?;
         copy.sync_data()?;

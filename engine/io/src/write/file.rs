@@ -107,7 +107,7 @@ impl FileOutput {
                 let appends = is_live && resumed_length.is_none();
                 if found > length && !appends {
                     if is_live && let Some(directory) = &config.checkpoint_directory {
-                        cut_tail = Some(CutTail::keep(&path, length..found, directory)?);
+                        cut_tail = Some(CutTail::keep(&path, length, directory)?);
                     }
                     opened.set_len(length)?;
                 }
@@ -208,7 +208,12 @@ impl Output for FileOutput {
         if let Some(checksum) = &mut self.checksum {
             checksum.update(&block);
         }
-        self.cut_tail.take_if(|tail| !tail.follow(&block));
+        if let Some(tail) = &mut self.cut_tail
+            && !tail.follow(&block)
+        {
+            // Dropping the copy removes it, or warns that it differs.
+            self.cut_tail = None;
+        }
         let result = self.writer.write(block);
         self.handle_result(result)
     }

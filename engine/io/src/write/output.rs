@@ -44,7 +44,7 @@ impl fmt::Debug for AfterCheckpoint {
 /// How far an output has been written. A checkpoint stores it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OutputPosition {
-    /// The count of a file's bytes, or of a sink's messages.
+    /// The count of a file's bytes, or the number of a sink's next message.
     pub length: u64,
     /// The CRC-32 of those bytes. Only a regular file has one, and none in a checkpoint of format version 1.
     pub checksum: Option<u32>,
@@ -58,8 +58,8 @@ pub trait Output {
     /// Appends a block of whole records. For an output of messages, `keys` holds the key of each line.
     fn write(&mut self, block: Vec<u8>, keys: TextColumn) -> Result<()>;
 
-    /// Sets the first part of the ids of the records from here on. An output whose records have no ids ignores it.
-    fn set_id(&mut self, _output_id: u64) {}
+    /// Gives the next record at least this number in its id. An output whose records have no ids ignores it.
+    fn skip_to_record(&mut self, _number: u64) {}
 
     /// Tells the output that this run has written its last block. The run's last checkpoint is still to come.
     fn end(&mut self) -> Result<()> {

@@ -73,8 +73,8 @@ impl Output for RemoteOutput {
         }
     }
 
-    fn set_id(&mut self, output_id: u64) {
-        self.next_id.output = output_id;
+    fn skip_to_record(&mut self, number: u64) {
+        self.next_id.number = self.next_id.number.max(number);
     }
 
     fn flush(&mut self) -> Result<OutputPosition> {

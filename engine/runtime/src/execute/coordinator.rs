@@ -18,7 +18,7 @@ use super::dataflow::{Dataflow, WorkerInput};
 use super::flow_control::{FlowControl, NextRound};
 use super::lookup::Lookups;
 use super::progress::progress_bar;
-use super::replay::ReplayEnd;
+use super::replay::{ReplayEnd, unused_record_number};
 use super::source::{LiveConfig, NextBatch};
 use super::source_reader::{SourceReader, take_ready_batches};
 use super::start::{InitialState, Startup};
@@ -52,10 +52,12 @@ pub(crate) struct Coordinator {
     readers: Vec<SourceReader>,
     lookups: Lookups,
     replay_end: ReplayEnd,
+    /// The number to which the next round makes the records of the outputs jump, if it does.
+    next_record_number: Option<u64>,
     checkpoints: Option<CheckpointCoordinator>,
     /// True until a checkpoint is stored, if record ids, appended files or a new version of a lookup need one before
     /// the next row is taken.
-    needs_initial_checkpoint: bool,
+    must_checkpoint_first: bool,
     /// The rounds in flight, oldest first.
     in_flight: VecDeque<InFlightRound>,
     flow_control: FlowControl,
@@ -166,7 +168,7 @@ impl Coordinator {
             dashboard.record_plan(plan);
         }
 
-        let needs_initial_checkpoint = is_new
+        let must_checkpoint_first = is_new
             && store.is_some()
             && (plan.sink_config.is_live || plan.outputs.iter().any(Destination::takes_messages));
         let interval = options.checkpoint_every();
@@ -189,8 +191,9 @@ impl Coordinator {
             readers: Vec::new(),
             lookups,
             replay_end,
+            next_record_number: None,
             checkpoints,
-            needs_initial_checkpoint,
+            must_checkpoint_first,
             in_flight: VecDeque::new(),
             flow_control: FlowControl::new(),
             memory_limit: options.memory(),
@@ -267,8 +270,8 @@ impl Coordinator {
         if self.lookups.any_is_unread(&self.readers) {
             return Ok(self.lookup_batches());
         }
-        if self.needs_initial_checkpoint {
-            // The initial checkpoint is taken in an empty round, and no other round starts until it is stored.
+        if self.must_checkpoint_first {
+            // This checkpoint is taken in an empty round, and no other round starts until it is stored.
             if !self.in_flight.is_empty() {
                 return Ok(None);
             }
@@ -285,7 +288,7 @@ impl Coordinator {
         match self.flow_control.next_round(self.in_flight.is_empty()) {
             // A source may have given its last batch before a stop, or in a round that had to wait.
             NextRound::WithInput if self.is_stopped() => Ok(Some(self.empty_batches())),
-            NextRound::WithInput if is_replayed && self.replay_end.needs_new_identity() => Ok(self.identity_batches()),
+            NextRound::WithInput if is_replayed && self.replay_end.awaits_jump => Ok(self.jump_batches()),
             NextRound::WithInput if is_replayed && self.lookups.any_is_due(&self.readers) => Ok(self.lookup_batches()),
             NextRound::WithInput => take_ready_batches(&mut self.readers),
             NextRound::Empty => Ok(Some(self.empty_batches())),
@@ -303,17 +306,18 @@ impl Coordinator {
         if !self.in_flight.is_empty() {
             return None;
         }
-        self.needs_initial_checkpoint = true;
+        self.must_checkpoint_first = true;
         Some(self.lookups.take_batches(&mut self.readers))
     }
 
-    /// Returns the batches of the round whose checkpoint has a new identity, once all replayed rows have been processed.
-    fn identity_batches(&mut self) -> Option<Vec<SourceBatch>> {
+    /// Returns the batches of the round after which record numbers jump, once all replayed rows have been processed.
+    fn jump_batches(&mut self) -> Option<Vec<SourceBatch>> {
         if !self.in_flight.is_empty() {
             return None;
         }
-        self.needs_initial_checkpoint = true;
-        self.replay_end.choose_new_identity();
+        self.must_checkpoint_first = true;
+        self.replay_end.awaits_jump = false;
+        self.next_record_number = Some(unused_record_number());
         Some(self.empty_batches())
     }
 
@@ -331,7 +335,7 @@ impl Coordinator {
         }
 
         // After a stop signal the live sources end by themselves, and files are then cut short.
-        let is_stopped = self.is_stopped() && !self.needs_initial_checkpoint;
+        let is_stopped = self.is_stopped() && !self.must_checkpoint_first;
         let only_output_closed = self.output_closed && plan.outputs.len() == 1;
         let is_suspending = self.stop.is_stopped() && self.suspends_on_stop;
         let ends_early = (is_stopped && !is_suspending) || only_output_closed;
@@ -350,6 +354,7 @@ impl Coordinator {
                 expire_state: batches.iter().any(|batch| batch.tick.expire_state),
             },
             identity: self.state.identity,
+            next_record_number: self.next_record_number.take(),
             memory_limit: self.memory_limit,
             has_dashboard: self.dashboard.is_some(),
             device_node: self
@@ -369,7 +374,7 @@ impl Coordinator {
         if let Some(checkpoints) = &mut self.checkpoints {
             let end_is_final = !ends_early && !plan.sink_config.is_live;
             round.checkpoint = round.is_last()
-                || self.needs_initial_checkpoint
+                || self.must_checkpoint_first
                 || (self.flow_control.allows_checkpoint(end_is_final) && checkpoints.trigger_if_due());
         }
 
@@ -471,9 +476,6 @@ impl Coordinator {
         if self.has_guessed_lateness {
             check_few_rows_are_late(totals)?;
         }
-        if let Some(identity) = self.replay_end.take_new_identity() {
-            self.state.identity = identity;
-        }
 
         // No checkpoint is stored once an output is closed: rows that a closed pipe dropped must not count as written.
         if let Some(offsets) = round.checkpoint_offsets
@@ -490,11 +492,11 @@ impl Coordinator {
             };
             let after = plan.sink_config.after_checkpoint.clone();
             checkpoints.store(checkpoint, persists, after, first_error);
-            if self.needs_initial_checkpoint {
+            if self.must_checkpoint_first {
                 checkpoints.wait_until_stored();
             }
         }
-        self.needs_initial_checkpoint = false;
+        self.must_checkpoint_first = false;
         Ok(())
     }
 }

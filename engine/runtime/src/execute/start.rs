@@ -192,7 +192,7 @@ impl Startup<'_> {
         Ok(per_reader)
     }
 
-    /// Returns the rows of a source whose order `--lateness auto` measures: all those of files, and the first of a pipe.
+    /// Returns the rows whose order `--lateness auto` measures: all those of files, and the first of a pipe.
     fn rows_to_measure(&self, source: &mut Source, scan: &ScanPlan) -> Result<Option<Preview<Box<dyn Splits>>>> {
         let (Source::Files(input), None) = (source, self.options.lateness) else {
             return Ok(None);

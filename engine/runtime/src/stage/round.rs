@@ -72,6 +72,8 @@ pub(crate) struct RoundInfo {
     pub suspends: bool,
     /// The number from which the ids of the job's output records are made.
     pub identity: u64,
+    /// The least number that an output gives its records after this round, if their numbers jump.
+    pub next_record_number: Option<u64>,
     /// Whether the job has a dashboard, for which stages collect metrics.
     pub has_dashboard: bool,
     /// The index of the node that reports its rows for the dashboard's table of devices.

@@ -231,6 +231,9 @@ impl Stage for Write {
         for block in blocks {
             output.write(block.bytes, block.keys)?;
         }
+        if let Some(number) = context.round.next_record_number {
+            output.skip_to_record(number);
+        }
 
         if context.round.is_last() {
             output.end()?;
