@@ -267,7 +267,7 @@ fn malformed_and_late_rows_are_passed_on_counted_and_listed() {
         "clean - --time t --lateness 0s --rejects rejects.csv --summary summary.json",
         input,
     );
-    assert_eq!(ended.said(&["--lateness", "3 rows set aside"]).stdout, input);
+    assert_eq!(ended.said(&["3 rows set aside, 1 of them late"]).stdout, input);
     let listed: Vec<_> = scratch
         .rows("rejects.csv")
         .into_iter()

@@ -65,7 +65,7 @@ fn silence_closes_a_window_and_only_its_rows_are_late_afterwards() {
     wait_until("the window is written", || !scratch.written().is_empty());
     send(&address, rows("a", 58..70));
     job.reach("rows_late", 2);
-    job.stop();
+    job.stop().said(&["passed its time", "--lateness"]);
     assert_eq!(scratch.written(), ["a,0,60,58", "a,60,120,10"]);
     assert_eq!(scratch.column("rejects.csv", 2), ["58,a,20.1", "59,a,20.2"]);
 }
