@@ -223,6 +223,35 @@ fn a_rust_job_has_the_same_steps() -> desilt::Result<()> {
 }
 
 #[test]
+fn a_rust_job_has_both_joins() -> desilt::Result<()> {
+    let scratch = Scratch::new();
+    scratch
+        .write("left.csv", "time,machine,rpm\n10,a,850\n20,a,900\n")
+        .write("right.csv", "time,machine,gear\n11,a,3\n");
+    let path = |name| scratch.path(name).display().to_string();
+    for (interval, expected) in [(None, vec!["", "3"]), (Some(Duration::from_secs(2)), vec!["3"])] {
+        let mut options = Options::default();
+        options.inputs = vec![path("left.csv")];
+        options.further_inputs = vec![path("right.csv")];
+        options.read.key = Some("machine".to_owned());
+        options.read.time = Some("time".to_owned());
+        let read_options = options.read.clone();
+
+        let mut job = Job::open(options)?;
+        let left = job.input()?;
+        let right = job.read(&[path("right.csv")], &read_options)?;
+        let joined = match interval {
+            None => tables::join_as_of("gears", left, right)?,
+            Some(interval) => tables::join_within("gears", left, right, interval)?,
+        };
+        joined.write(&path("out.csv"));
+        job.execute()?;
+        assert_eq!(scratch.column("out.csv", 4), expected);
+    }
+    Ok(())
+}
+
+#[test]
 fn dedupe_drops_repeats_and_counts_them() {
     let rows = "time,machine,tag,rssi\n1,a,007,1\n1,a,007,1\n2,a,7,2\n2,b,007,3\n6,a,007,4\n7,a,007,5\n";
     let scratch = Scratch::new();
