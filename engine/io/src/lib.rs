@@ -71,7 +71,7 @@ pub use syntax::{
 pub use table_sink::RowBlockBuilder;
 pub use table_sink::{Cell, CellKind, ColumnKind, RowBlock, SinkColumn, SinkContext, SinkRow, SinkSchema, TableSink};
 #[doc(hidden)]
-pub use threads::with_callers_logs;
+pub use threads::{read_on_thread, with_callers_logs};
 #[doc(hidden)]
 pub use value::{MAX_MAGNITUDE, TimeReader, is_error_word, quote_for_message};
 #[doc(hidden)]

@@ -3,12 +3,12 @@
 //! A pipe may carry a file, which soon ends, or a feed, which never does. So reading ahead has [`Limits`]. The chunks
 //! that have been read are kept in a temporary file, from which the job takes them before it goes on with the pipe.
 
+use std::env;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
-use std::{env, thread};
 
 use desilt_core::driver::{decode, encode};
 use desilt_core::{Error, Result};
@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::SpooledTempFile;
 
 use super::chunk::{Chunk, ChunkReader};
-use crate::with_callers_logs;
+use crate::read_on_thread;
 
 /// A copy of up to this size stays in memory, so a small pipe needs no temporary directory.
 const BYTES_IN_MEMORY: usize = 8 << 20;
@@ -85,7 +85,7 @@ impl KeptReadings {
 
 /// A chunk reader for a pipe of which the first part has been read ahead.
 pub(super) struct ReadAhead {
-    /// It is dropped once all its readings are taken, which frees the disk.
+    /// The readings that were read ahead. They are dropped once all are taken, which frees the disk.
     kept: Option<KeptReadings>,
     /// The reading that follows the kept ones, if there was no room for it.
     unkept: Option<Reading>,
@@ -97,8 +97,10 @@ pub(super) struct ReadAhead {
 
 impl ReadAhead {
     /// Reads from `pipe` until it ends or a limit is reached.
-    pub fn read(pipe: Box<dyn ChunkReader>, limits: Limits) -> Result<Self> {
-        let readings = read_on_thread(pipe)?;
+    pub fn read(mut pipe: Box<dyn ChunkReader>, limits: Limits) -> Result<Self> {
+        // A read cannot be given up after some time, so another thread makes it.
+        let read = move || Reading::take_from(&mut *pipe);
+        let readings = read_on_thread("pipe", read, |reading| reading.chunk.is_none())?;
         let mut file = SpooledTempFile::new(BYTES_IN_MEMORY);
         let mut extents = Vec::new();
         let mut length = 0;
@@ -198,26 +200,6 @@ impl ChunkReader for ReadAhead {
     }
 }
 
-/// Starts a thread that reads a pipe to its end, since a read cannot be given up after some time.
-fn read_on_thread(mut pipe: Box<dyn ChunkReader>) -> Result<Receiver<Result<Reading>>> {
-    let (sender, readings) = mpsc::sync_channel(0);
-    let read = move || {
-        loop {
-            let reading = Reading::take_from(&mut *pipe);
-            let has_more = reading.as_ref().is_ok_and(|reading| reading.chunk.is_some());
-            let was_sent = sender.send(reading).is_ok();
-            if !has_more || !was_sent {
-                break;
-            }
-        }
-    };
-    thread::Builder::new()
-        .name("pipe".into())
-        .spawn(with_callers_logs(read))
-        .map_err(|cause| Error::input(format!("cannot start a thread to read the input: {cause}")))?;
-    Ok(readings)
-}
-
 fn warn_of_no_room(cause: &io::Error) {
     let directory = env::temp_dir();
     let directory = directory.display();
@@ -231,6 +213,7 @@ fn reader_crashed() -> Error {
 #[cfg(test)]
 mod tests {
     use std::iter;
+    use std::sync::mpsc;
 
     use super::*;
 

@@ -1,9 +1,9 @@
 //! Reads each source on a thread of its own, and chooses the batches that go into the next round.
 
 use std::sync::mpsc::{self, Receiver};
-use std::thread;
 
-use desilt_core::{Error, Result, Timestamp};
+use desilt_core::{Result, Timestamp};
+use desilt_io::read_on_thread;
 
 use super::panics::catch_panic;
 use super::source::NextBatch;
@@ -24,24 +24,8 @@ pub(super) struct SourceReader {
 impl SourceReader {
     /// Starts the reading thread, which unparks the calling thread whenever it has a batch.
     pub fn start(mut next_batch: NextBatch, offset: SourceOffset, is_live: bool) -> Result<Self> {
-        let (sender, batches) = mpsc::sync_channel(1);
-        let consumer = thread::current();
-        let read = move || {
-            loop {
-                let batch = catch_panic(&mut next_batch);
-                let has_more = batch.as_ref().is_ok_and(|batch| !batch.ended);
-                let was_sent = sender.send(batch).is_ok();
-                consumer.unpark();
-                if !has_more || !was_sent {
-                    break;
-                }
-            }
-        };
-        thread::Builder::new()
-            .name("reader".into())
-            .spawn(desilt_io::with_callers_logs(read))
-            .map_err(|cause| Error::input(format!("cannot start a thread to read the input: {cause}")))?;
-
+        let read = move || catch_panic(&mut next_batch);
+        let batches = read_on_thread("reader", read, |batch| batch.ended)?;
         Ok(Self {
             batches,
             is_live,
