@@ -345,17 +345,19 @@ impl TableInput {
         matches!(&self.files, Files::Text(input) if input.sizes().is_none())
     }
 
-    /// Reads ahead in a pipe, and returns the rows that this has found. It is none for any other input.
-    pub fn preview(&mut self) -> Result<Option<Preview<Box<dyn Splits>>>> {
-        let is_pipe = self.is_pipe();
-        match &mut self.files {
-            Files::Text(input) if is_pipe => {
-                let Preview { reader, is_whole } = input.preview()?;
-                let reader: Box<dyn Splits> = Box::new(TextSplits(reader));
-                Ok(Some(Preview { reader, is_whole }))
-            }
-            _ => Ok(None),
+    /// The rows that can be looked at before the job: all those of files, and the first of a pipe, which are read ahead
+    /// for this. A stream of tables in memory has none.
+    pub fn preview(&mut self, demand: &Demand) -> Result<Option<Preview<Box<dyn Splits>>>> {
+        if self.size().is_some() {
+            let reader = self.splits(demand)?;
+            return Ok(Some(Preview { reader, is_whole: true }));
         }
+        let Files::Text(pipe) = &mut self.files else {
+            return Ok(None);
+        };
+        let Preview { reader, is_whole } = pipe.preview()?;
+        let reader: Box<dyn Splits> = Box::new(TextSplits(reader));
+        Ok(Some(Preview { reader, is_whole }))
     }
 
     /// The rows from the start, with at least the columns that a decoder needs for this demand.

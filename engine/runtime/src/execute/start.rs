@@ -194,21 +194,16 @@ impl Startup<'_> {
 
     /// Returns the rows whose order `--lateness auto` measures: all those of files, and the first of a pipe.
     fn rows_to_measure(&self, source: &mut Source, scan: &ScanPlan) -> Result<Option<Preview<Box<dyn Splits>>>> {
-        let (Source::Files(input), None) = (source, self.options.lateness) else {
+        let Source::Files(input) = source else {
             return Ok(None);
         };
-        self.progress.set_message("checking the order of rows");
-        if input.size().is_some() {
-            return Ok(Some(Preview {
-                reader: input.splits(&scan.demand)?,
-                is_whole: true,
-            }));
-        }
-        // A live job that has changed chooses its lateness anew, and must still be able to resume the pipe.
-        if self.plan.sink_config.is_live {
+        // A live job that has changed chooses its lateness anew, and must still be able to resume a pipe.
+        let may_have_to_resume = self.plan.sink_config.is_live && input.is_pipe();
+        if self.options.lateness.is_some() || may_have_to_resume {
             return Ok(None);
         }
-        input.preview()
+        self.progress.set_message("checking the order of rows");
+        input.preview(&scan.demand)
     }
 }
 
