@@ -19,6 +19,7 @@ use super::flow_control::{FlowControl, NextRound};
 use super::lookup::Lookups;
 use super::progress::progress_bar;
 use super::replay::{ReplayEnd, unused_record_number};
+use super::row_counts::{check_any_row_was_read, check_few_rows_are_late};
 use super::source::{LiveConfig, NextBatch};
 use super::source_reader::{SourceReader, take_ready_batches};
 use super::start::{InitialState, Startup};
@@ -27,7 +28,7 @@ use crate::checkpoint::{Checkpoint, SourceBatch, SourceOffset, StatePiece, Store
 use crate::cluster::{Cluster, FirstError};
 use crate::plan::{Plan, Settings};
 use crate::stage::{ProcessingTimeTick, RestoreTarget, RoundInfo, StageReport, memory_error};
-use crate::summary::{MESSAGES_REPEATED, RESUMED_FROM_ROW, ROWS_IN, ROWS_LATE, ROWS_REJECTED};
+use crate::summary::{MESSAGES_REPEATED, RESUMED_FROM_ROW, ROWS_IN};
 use crate::ui::Dashboard;
 use crate::{LogFormat, Options, StopHandle};
 
@@ -35,11 +36,6 @@ use crate::{LogFormat, Options, StopHandle};
 ///
 /// Timely has no backpressure, so this limit is what bounds memory. A lower one leaves workers waiting for each other.
 pub(super) const MAX_ROUNDS_IN_FLIGHT: usize = 4;
-
-/// A pipe has been given too small a lateness once more than this many of its rows are late, and more than one in
-/// [`ROWS_FOR_EACH_LATE_ROW`].
-const TOLERATED_LATE_ROWS: u64 = 1000;
-const ROWS_FOR_EACH_LATE_ROW: u64 = 100;
 
 /// Drives a job from worker 0: it reads the sources, dispatches rounds, keeps the totals and triggers checkpoints.
 pub(crate) struct Coordinator {
@@ -524,28 +520,4 @@ fn find_node(plan: &Plan, name: &str) -> Result<usize> {
         let message = format!("the checkpoint holds state for {name}, which this job lacks");
         Error::new(ErrorKind::Checkpoint, message)
     })
-}
-
-/// Fails if so many rows of a pipe are late that the job's results would be wrong.
-fn check_few_rows_are_late(totals: &Totals) -> Result<()> {
-    let late = totals.get(ROWS_LATE);
-    let read = totals.get(ROWS_IN);
-    if late <= TOLERATED_LATE_ROWS.max(read / ROWS_FOR_EACH_LATE_ROW) {
-        return Ok(());
-    }
-    let message = format!(
-        "the pipe is too long or too slow to be sorted, and {late} of its first {read} rows are out of time order; \
-         save it as a file, or say with --lateness how long to wait for a row"
-    );
-    Err(Error::new(ErrorKind::Limit, message))
-}
-
-/// Fails if the input had rows and every one of them was rejected.
-fn check_any_row_was_read(totals: &Totals) -> Result<()> {
-    if let Some(first) = &totals.first_reject
-        && totals.get(ROWS_REJECTED) == totals.get(ROWS_IN)
-    {
-        return Err(Error::input(format!("no row could be read; the first is {first}")));
-    }
-    Ok(())
 }

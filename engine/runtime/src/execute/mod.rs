@@ -12,6 +12,7 @@ mod lookup;
 mod panics;
 mod progress;
 mod replay;
+mod row_counts;
 mod scan;
 mod source;
 mod source_reader;
