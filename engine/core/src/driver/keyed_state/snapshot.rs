@@ -34,12 +34,7 @@ impl<A: OperatorAdapter> KeyedState<A> {
         let mut state_bytes = Vec::new();
         for (index, slot) in self.slots.iter().enumerate() {
             if index == SAMPLED_SLOTS {
-                for (_, bytes) in &mut groups {
-                    // The groups of a sample differ by chance, so each gets a quarter more than it seems to need.
-                    let expected = bytes.len() * self.slots.len().div_ceil(SAMPLED_SLOTS);
-                    // The estimate may be far too high, and the state can still be stored without it.
-                    let _ = bytes.try_reserve(expected + expected / 4 - bytes.len());
-                }
+                reserve_by_sample(&mut groups, self.slots.len());
             }
             let Some(key) = &slot.key else { continue };
             let group = key_group(key.as_str());
@@ -89,5 +84,15 @@ impl<A: OperatorAdapter> KeyedState<A> {
             restore_extra(slot, extra);
         }
         Ok(header)
+    }
+}
+
+/// Makes room for all the `slots` in groups that hold the first [`SAMPLED_SLOTS`] of them.
+fn reserve_by_sample(groups: &mut [(usize, Vec<u8>)], slots: usize) {
+    for (_, bytes) in groups {
+        // The groups of a sample differ by chance, so each gets a quarter more than it seems to need.
+        let expected = bytes.len() * slots.div_ceil(SAMPLED_SLOTS);
+        // The estimate may be far too high, and the state can still be stored without it.
+        let _ = bytes.try_reserve(expected + expected / 4 - bytes.len());
     }
 }

@@ -27,8 +27,8 @@ pub(super) struct FeedRules {
     /// A step forward of up to this much more than expected needs no confirmation.
     tolerance: Duration,
     idle: Option<Duration>,
-    /// Whether rows from a clock that has been set back are told from late ones. With `--lateness`, they are not.
-    follows_steps_back: bool,
+    /// Whether `--lateness` is given. It then decides alone which rows are late.
+    pub is_lateness_given: bool,
 }
 
 impl FeedRules {
@@ -41,7 +41,7 @@ impl FeedRules {
             lateness: if is_in_order { Duration::ZERO } else { lateness },
             tolerance,
             idle: settings.idle,
-            follows_steps_back: settings.lateness.is_none(),
+            is_lateness_given: settings.lateness.is_some(),
         }
     }
 }
@@ -158,7 +158,7 @@ impl Feed {
     #[inline]
     pub fn is_set_back_to(&mut self, time: Timestamp, now: Duration, rules: FeedRules) -> bool {
         let is_before_run = self.follow_rows_before_run(time);
-        let is_running_behind = rules.follows_steps_back && self.follow_step_back(time, now);
+        let is_running_behind = !rules.is_lateness_given && self.follow_step_back(time, now);
         is_before_run || (is_running_behind && self.max_time.since(time) > self.least_reset())
     }
 

@@ -22,8 +22,6 @@ pub(super) struct ClockRules {
     pub sides: Vec<Side>,
     /// The rules of each side's feeds.
     pub feeds: Vec<FeedRules>,
-    /// Whether `--lateness` is given. It then decides alone which rows are late.
-    pub is_lateness_given: bool,
     today: Timestamp,
     /// How long a new key waits for its other feeds to show up, if it may have several.
     settling_time: Duration,
@@ -39,7 +37,6 @@ impl ClockRules {
         Self {
             sides,
             feeds,
-            is_lateness_given: settings.lateness.is_some(),
             today: settings.today,
             settling_time,
         }

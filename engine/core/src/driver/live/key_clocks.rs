@@ -140,8 +140,8 @@ impl<A: OperatorAdapter, T> KeyClocks<A, T> {
         keys: &mut KeyedState<A>,
     ) {
         let is_passed = event.time < entry.clock.open_from;
-        let open_slot = if is_passed {
-            self.slot_open_at(key, event.time, keys)
+        let open_slot = if is_passed && !self.rules.feeds[id.0].is_lateness_given {
+            Self::slot_open_at(key, event.time, keys)
         } else {
             None
         };
@@ -168,10 +168,7 @@ impl<A: OperatorAdapter, T> KeyClocks<A, T> {
     }
 
     /// Returns the slot of a key, if its state can still take an event of this time out of order.
-    fn slot_open_at(&self, key: &Key, time: Timestamp, keys: &KeyedState<A>) -> Option<usize> {
-        if self.rules.is_lateness_given {
-            return None;
-        }
+    fn slot_open_at(key: &Key, time: Timestamp, keys: &KeyedState<A>) -> Option<usize> {
         let slot = keys.find_slot(key.as_str())?;
         keys.adapter.is_open_at(keys.state_in(slot), time).then_some(slot)
     }
