@@ -52,25 +52,40 @@ fn an_http_request_gives_no_rows() {
     assert_eq!(job.stop().stdout, "t,k,v\n1,a,1\n");
 }
 
-#[test]
-fn senders_beyond_the_open_files_are_turned_away_and_the_job_goes_on() {
+/// Checks that a job under a `ulimit` turns away the last of so many `senders`, names the `cause`, and goes on.
+fn assert_turns_senders_away(ulimit: &str, flags: &str, senders: usize, cause: &str) {
     let scratch = Scratch::new();
     let address = free_address();
-    let flags = "-o out.csv -w 1 --checkpoint state --checkpoint-every 10ms --max-delay 10ms";
     let mut command = scratch.command_of("bash", "-c");
     let job = Running::start(command.arg(format!(
-        "ulimit -n 100; exec {DESILT} clean tcp://{address} {CLEAN} {flags}"
+        "ulimit {ulimit}; exec {DESILT} clean tcp://{address} {CLEAN} -o out.csv -w 1 --max-delay 10ms {flags}"
     )));
     let mut first = connect(&address);
-    let mut idle: Vec<_> = (0..120).map(|_| connect(&address)).collect();
-    assert_eq!(idle[119].read(&mut [0]).unwrap(), 0);
+    let mut idle: Vec<_> = (0..senders).map(|_| connect(&address)).collect();
+    assert_eq!(idle[senders - 1].read(&mut [0]).unwrap(), 0);
 
     first.write_all(b"t,k,v\n1,a,1\n").unwrap();
     wait_until("the row is written", || {
         fs::read_to_string(scratch.path("out.csv")).is_ok_and(|text| text.contains("1,a,1"))
     });
     job.signal("TERM");
-    job.wait().succeeded().said(&["away", "open files"]);
+    job.wait().succeeded().said(&["away", cause]);
+}
+
+#[test]
+fn senders_beyond_the_open_files_are_turned_away_and_the_job_goes_on() {
+    assert_turns_senders_away(
+        "-n 100",
+        "--checkpoint state --checkpoint-every 10ms",
+        120,
+        "open files",
+    );
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn senders_beyond_the_memory_are_turned_away_and_the_job_goes_on() {
+    assert_turns_senders_away("-d 200000", "", 400, "short of memory");
 }
 
 #[test]
@@ -153,25 +168,4 @@ fn messages_hold_no_control_characters_and_piped_rows_keep_theirs() {
         assert!(!shown.replace('\n', "").contains(char::is_control), "{shown:?}");
     }
     assert!(scratch.ok("clean logs --key k --time t").stdout.contains(codes));
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn senders_beyond_the_memory_are_turned_away_and_the_job_goes_on() {
-    let scratch = Scratch::new();
-    let address = free_address();
-    let mut command = scratch.command_of("bash", "-c");
-    let job = Running::start(command.arg(format!(
-        "ulimit -d 200000; exec {DESILT} clean tcp://{address} {CLEAN} -o out.csv -w 1 --max-delay 10ms"
-    )));
-    let mut first = connect(&address);
-    let mut idle: Vec<_> = (0..400).map(|_| connect(&address)).collect();
-    assert_eq!(idle[399].read(&mut [0]).unwrap(), 0);
-
-    first.write_all(b"t,k,v\n1,a,1\n").unwrap();
-    wait_until("the row is written", || {
-        fs::read_to_string(scratch.path("out.csv")).is_ok_and(|text| text.contains("1,a,1"))
-    });
-    job.signal("TERM");
-    job.wait().succeeded().said(&["away", "short of memory"]);
 }
